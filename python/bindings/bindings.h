@@ -22,6 +22,7 @@ namespace nb = nanobind;
 void bind_detector(nb::module_& module);
 void bind_doctor(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_exchange(nb::module_& module);
 void bind_gpu(nb::module_& module);
 void bind_model(nb::module_& module);
 

@@ -67,7 +67,7 @@ class ArrayContext {
     }
     in_turn([&] {
       context_.enqueue(inputs, outputs, as_pointer(stream));
-      if (wait && place_) wait_for_stream(*place_, as_pointer(stream));
+      if (wait && place_) finish(as_pointer(stream));
     });
   }
 
@@ -81,6 +81,11 @@ class ArrayContext {
     const nb::gil_scoped_release release;
     const std::lock_guard lock(mutex_);
     return work();
+  }
+
+  void finish(void* stream) {
+    wait_for_stream(*place_, stream);
+    context_.check();
   }
 
   /// The output shapes for inputs in the engine's own memory.
@@ -106,7 +111,7 @@ class ArrayContext {
         pointers.push_back(as_pointer(blocks.emplace_back(pool_.take(*place_, bytes))->address()));
       }
       context_.enqueue(pointers_of<const void*>(inputs), pointers, stream);
-      wait_for_stream(*place_, stream);
+      finish(stream);
     });
     nb::list results;
     for (size_t i = 0; i < shapes.size(); ++i) {

@@ -33,6 +33,7 @@ NB_MODULE(_core, module) {
   bind_engine(module);
   bind_detector(module);
   bind_doctor(module);
+  bind_exchange(module);
   bind_gpu(module);
   bind_model(module);
 }

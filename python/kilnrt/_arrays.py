@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from . import _core
+
 Shape = tuple[int, ...]
 # A NumPy array, or any object with __dlpack__. Libraries disagree on that method's signature.
 Array = Any
@@ -41,6 +43,12 @@ def exchanged(value: Array, stream: int) -> Array:
     """
     if isinstance(value, np.ndarray):
         return value
+    # The table knows nothing of subclasses, and would pass a tensor that __dlpack__ refuses for its gradient.
+    table = vars(type(value)).get("__dlpack_c_exchange_api__")
+    if table and not getattr(value, "requires_grad", False):
+        capsule = _core.capsule_on_stream(value, table, stream)
+        if capsule is not None:
+            return capsule
     if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_GPU_TYPES:
         return value.__dlpack__(stream=stream or _DLPACK_DEFAULT_STREAM)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):

@@ -59,6 +59,8 @@ class CudaRunner final : public Runner {
     launch(executable, stream);
   }
 
+  void check() override { check_status("the inference"); }
+
   std::vector<Tensor> run(const ExecutablePtr& executable, Tensors inputs) override {
     const DeviceScope scope(device_);
     stage(*executable, inputs);

@@ -120,6 +120,8 @@ void Context::enqueue(const std::vector<const void*>& inputs, const std::vector<
   state_->runner->enqueue(stage.executable, inputs, outputs, stream);
 }
 
+void Context::check() { state_->runner->check(); }
+
 std::vector<double> Context::time(int runs) {
   check_runs(runs);
   const Stage& stage = state_->prepared_stage();

@@ -44,6 +44,8 @@ class Runner {
   /// On dense buffers in the device's memory, queued on `stream` where the device has streams.
   virtual void enqueue(const ExecutablePtr& executable, std::span<const void* const> inputs,
                        std::span<void* const> outputs, void* stream) = 0;
+  /// Throws, once, for a fault that queued work has met.
+  virtual void check() {}
   /// On tensors in host memory, which have the executable's types.
   virtual std::vector<Tensor> run(const ExecutablePtr& executable, Tensors inputs) = 0;
   /// The milliseconds of each of `runs` inferences, with the inputs already on the device.

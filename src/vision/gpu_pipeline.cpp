@@ -146,6 +146,7 @@ void GpuPipeline::start(std::span<const Frame> frames, void* producer) {
 GpuPipeline::Batch GpuPipeline::finish() {
   const cuda::DeviceScope scope(device_);
   driver().synchronize_event(running_.front().done.get());
+  parts_.context.check();
   Job& job = spare_.emplace_back(std::move(running_.front()));
   running_.pop_front();
   const Stage& stage = *job.stage;
@@ -166,6 +167,10 @@ void GpuPipeline::abandon() noexcept {
     driver().pop_context.attempt(&popped);
   }
   running_.clear();
+  try {
+    parts_.context.check();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a dropped batch's fault must not fail the next
+  }
 }
 
 const cuda::Device* gpu_of(const Engine& engine) {

@@ -6,6 +6,8 @@ import gc
 import numpy as np
 import pytest
 from detectors import EXAMPLE, EXAMPLE_PICTURE
+from harness import save_model, tensor_info
+from onnx.helper import make_node
 from package_models import HAS_GPU, assert_close, conv_model, difference_model, kilnrt, oracle, random
 from PIL import Image
 
@@ -78,6 +80,25 @@ def test_run_waits_for_the_stream_that_makes_its_input(model, engine, own_stream
     assert_close(on_host(outputs), oracle(model, images=images))
 
 
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_run_follows_earlier_work_on_its_own_stream_and_lets_go_of_its_input(model, engine, own_stream):
+    images, stream = random(2, 3, 16, 16, seed=9 + own_stream), torch.cuda.Stream() if own_stream else None
+    engine.run(on_gpu(images * 0))
+    allocated = torch.cuda.memory_allocated()
+    with torch.cuda.stream(stream):
+        outputs = engine.run(late_copy(on_gpu(np.concatenate([images * 0, images])))[2:], stream=stream)
+    assert torch.cuda.memory_allocated() == allocated
+    assert_close(on_host(outputs), oracle(model, images=images))
+
+
+def test_what_the_library_will_not_export_is_refused_in_its_words(engine):
+    images = on_gpu(random(1, 3, 16, 16))
+    with pytest.raises(BufferError, match="detach"):
+        engine.run(images.clone().requires_grad_())
+    with pytest.raises(BufferError, match="layout"):
+        engine.run(images.to_sparse())
+
+
 def test_enqueue_works_in_place_on_the_callers_stream(model, engine):
     context, stream = kilnrt.Context(engine), torch.cuda.Stream()
     for images in (random(4, 3, 16, 16), random(4, 3, 16, 16, seed=1), random(1, 3, 16, 16)):
@@ -86,6 +107,43 @@ def test_enqueue_works_in_place_on_the_callers_stream(model, engine):
             context.enqueue([late_copy(on_gpu(images))], outputs, stream)
         stream.synchronize()
         assert_close(on_host(outputs), oracle(model, images=images))
+
+
+def test_an_index_out_of_range_fails_the_call_that_met_it_and_no_other(tmp_path, capsys):
+    import kilnrt.tensorrt as trt
+
+    ports = [tensor_info("index", [4], np.int64)], [tensor_info("y", [4])]
+    nodes, table = [make_node("Gather", ["table", "index"], ["y"])], np.float32([5, 6, 7])
+    engine = kilnrt.build(save_model(tmp_path / "m.onnx", nodes, *ports, constants={"table": table}), effort=0)
+    good, bad = on_gpu(np.int64([2, 0, 1, -1])), on_gpu(np.int64([2, 0, 3, 1]))
+    with pytest.raises(kilnrt.Error, match="out of range in the inference"):
+        engine.run(bad)
+    assert on_host(engine.run(good))[0].tolist() == [7, 5, 6, 7]
+
+    execution = trt.Runtime(trt.Logger()).deserialize_cuda_engine(engine.serialize()).create_execution_context()
+    y = torch.empty(4, device="cuda")
+    assert not execution.execute_v2([bad.data_ptr(), y.data_ptr()])
+    assert "out of range" in capsys.readouterr().err
+    assert execution.execute_v2([good.data_ptr(), y.data_ptr()]) and y.tolist() == [7, 5, 6, 7]
+
+
+def test_the_detector_fails_on_the_frame_that_gives_an_index_out_of_range(tmp_path):
+    nodes = [
+        make_node("ReduceMax", ["images"], ["brightest"], axes=[1, 2, 3], keepdims=0),
+        make_node("Round", ["brightest"], ["whole"]),
+        make_node("Cast", ["whole"], ["index"], to=7),
+        make_node("Gather", ["table", "index"], ["output0"]),
+    ]
+    table = np.zeros((1, 252, 6), np.float32)
+    table[0, 0] = [32, 32, 20, 20, 1, 1]
+    ports = [tensor_info("images", [1, 3, 64, 64])], [tensor_info("output0", table.shape)]
+    model = save_model(tmp_path / "m.onnx", nodes, *ports, constants={"table": table})
+    detector = kilnrt.Detector(kilnrt.build(model, effort=0), head="yolov5")
+    black, white = (np.full((64, 64, 3), value, np.uint8) for value in (0, 255))
+    for frames in ([white], [white] * 5):
+        with pytest.raises(kilnrt.Error, match="out of range"):
+            detector.detect_batch(frames)
+        assert detector.detect(black).boxes.tolist() == [[22, 22, 42, 42]]
 
 
 def test_half_precision_inputs_take_nothing_else(tmp_path):
