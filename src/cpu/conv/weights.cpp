@@ -119,7 +119,10 @@ PackedWeights WeightStore::find_or_pack(const Tensor& weights, const ConvProblem
                                       choice.form, choice.vectors);
   const std::lock_guard lock(mutex_);
   if (PackedWeights packed = by_key_[key].lock()) return packed;
-  std::erase_if(by_key_, [](const auto& entry) { return entry.second.expired(); });
+  if (by_key_.size() > 2 * size_after_sweep_) {
+    std::erase_if(by_key_, [](const auto& entry) { return entry.second.expired(); });
+    size_after_sweep_ = by_key_.size();
+  }
   PackedWeights packed = pack(weights, problem, choice, WeightLayout(problem, choice, machine), machine.threads);
   by_key_[key] = packed;
   return packed;

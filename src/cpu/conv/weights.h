@@ -20,6 +20,7 @@ class WeightStore {
  private:
   std::mutex mutex_;
   std::map<std::string, std::weak_ptr<const char>> by_key_;
+  size_t size_after_sweep_ = 0;
 };
 
 }  // namespace kiln::cpu
