@@ -18,7 +18,7 @@ import ray
 from detectors import EXAMPLE, EXAMPLE_PICTURE
 from harness import save_model, tensor_info
 from onnx.helper import make_node
-from package_models import conv_model, random
+from package_models import DEVICE, conv_model, random
 from PIL import Image
 from ray import serve
 
@@ -27,7 +27,8 @@ import kilnrt.ray
 
 FOLDER = Path(sys.argv[1])
 PICTURE = np.asarray(Image.open(EXAMPLE_PICTURE))
-QUICK = {"device": "cpu", "effort": 0, "threads": 1}
+QUICK = {"device": DEVICE, "precision": "fp32", "effort": 0, "threads": 1}
+GPUS = 0 if DEVICE == "cpu" else 0.25  # of one card, for each worker
 
 
 def start_loopback():
@@ -60,7 +61,7 @@ def check_rows_survive_a_killed_worker():
 
     dataset = ray.data.range(96, override_num_blocks=12).map_batches(with_images, batch_size=None)
     rows = []
-    for batch in kilnrt.ray.predict(dataset, engine, workers=2, batch_size=8).iter_batches(
+    for batch in kilnrt.ray.predict(dataset, engine, workers=2, gpus=GPUS, batch_size=8).iter_batches(
         batch_size=None, prefetch_batches=0
     ):
         if not rows:
@@ -76,7 +77,7 @@ def check_rows_survive_a_killed_worker():
 def check_pictures(engine):
     pictures = [PICTURE, np.zeros((50, 60, 3), np.uint8), PICTURE[:200, ::-1].copy()]
     dataset = ray.data.from_items([{"id": index, "image": picture} for index, picture in enumerate(pictures)])
-    rows = kilnrt.ray.predict(dataset, engine, batch_size=2, detect={"confidence": 0.5}).take_all()
+    rows = kilnrt.ray.predict(dataset, engine, gpus=GPUS, batch_size=2, detect={"confidence": 0.5}).take_all()
     assert len(rows) == 3
     for row in rows:
         assert_same_objects(row["detections"], kilnrt.Detector(engine, confidence=0.5).detect(pictures[row["id"]]))
@@ -100,7 +101,7 @@ def check_requests_share_inferences():
     ]
     ports = [tensor_info("x", ["n", 2])], [tensor_info("y", ["n", 2]), tensor_info("batch", ["n", 1])]
     engine = kilnrt.build(save_model(FOLDER / "count.onnx", nodes, *ports), min_shape=(1, 2), shape=(4, 2), **QUICK)
-    application = kilnrt.ray.deployment(engine, replicas=2, batch_size=4, batch_wait=0.3)
+    application = kilnrt.ray.deployment(engine, replicas=2, gpus=GPUS, batch_size=4, batch_wait=0.3)
     handle = serve.run(application, name="rows", route_prefix="/rows")
 
     requests = [handle.predict.remote({"x": np.float32([index, 1])}) for index in range(1, 17)]
@@ -115,7 +116,7 @@ def check_requests_share_inferences():
 
 
 def check_pictures_are_served(engine):
-    serve.run(kilnrt.ray.deployment(engine, detect={}), name="pictures", route_prefix="/pictures")
+    serve.run(kilnrt.ray.deployment(engine, gpus=GPUS, detect={}), name="pictures", route_prefix="/pictures")
     status, body = post("pictures", EXAMPLE_PICTURE.read_bytes())
     assert status == 200
     assert_same_objects(body["detections"], kilnrt.Detector(engine).detect(PICTURE))
@@ -126,7 +127,7 @@ start_loopback()
 ray.init(
     address="local",
     num_cpus=4,
-    num_gpus=0,
+    num_gpus=int(GPUS > 0),
     include_dashboard=False,
     object_store_memory=200 << 20,
     _node_ip_address="127.0.0.1",
