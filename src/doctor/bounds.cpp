@@ -29,7 +29,7 @@ std::optional<Interval> Bounds::of(const std::string& name) const {
 }
 
 std::optional<Interval> Bounds::of_index(const Node& node) const {
-  const KnownTensor* data = find_tensor(patient_.trial(), input_of(node, 0));
+  const KnownTensor* data = find_tensor(patient_.trial(), node.inputs[0]);
   const std::optional<Shape> shape = data != nullptr ? data->type.shape : std::optional<Shape>();
   const int64_t axis = int_of(node, "axis", is(&node, "TopK") ? -1 : 0);
   if (!shape || axis < -std::ssize(*shape) || axis >= std::ssize(*shape)) return std::nullopt;
@@ -37,9 +37,9 @@ std::optional<Interval> Bounds::of_index(const Node& node) const {
 }
 
 std::optional<Interval> Bounds::of_arithmetic(const Node& node) const {
-  const auto is_computed = [&](size_t input) { return known_.contains(input_of(node, input)); };
-  const std::optional<Interval> a = is_computed(0) || is_computed(1) ? of(input_of(node, 0)) : std::nullopt;
-  const std::optional<Interval> b = a ? of(input_of(node, 1)) : std::nullopt;
+  const auto is_computed = [&](size_t input) { return known_.contains(node.inputs[input]); };
+  const std::optional<Interval> a = is_computed(0) || is_computed(1) ? of(node.inputs[0]) : std::nullopt;
+  const std::optional<Interval> b = a ? of(node.inputs[1]) : std::nullopt;
   if (!b) return std::nullopt;
   if (is(&node, "Add")) return Interval{a->least + b->least, a->most + b->most};
   if (is(&node, "Sub")) return Interval{a->least - b->most, a->most - b->least};
@@ -58,12 +58,12 @@ std::optional<Interval> Bounds::of_result(const Node& node, size_t output) const
   if (is(&node, "ArgMax ArgMin") || (is(&node, "TopK") && output == 1)) return of_index(node);
   if (is(&node, "Add Sub Mul Div Mod Pow")) return of_arithmetic(node);
   if (output > 0 && !is(&node, "Split")) return std::nullopt;
-  const auto first = known_.find(input_of(node, 0));
+  const auto first = known_.find(node.inputs[0]);
   if (first == known_.end()) return std::nullopt;
   if (moves_values(&node) || is(&node, "Cast TopK ReduceMax ReduceMin")) return first->second;
-  if (is(&node, "Conv") && is(patient_.producer(node.inputs[0]), "Softmax Transpose") && input_of(node, 2).empty()) {
+  if (is(&node, "Conv") && is(patient_.producer(node.inputs[0]), "Softmax Transpose") && node.inputs[2].empty()) {
     // YOLOv8 averages its box sizes under a Softmax with such a convolution.
-    const std::optional<Interval> weights = first->second.magnitude() <= 1 ? of(input_of(node, 1)) : std::nullopt;
+    const std::optional<Interval> weights = first->second.magnitude() <= 1 ? of(node.inputs[1]) : std::nullopt;
     return weights ? std::optional(spanning({0, weights->least, weights->most})) : std::nullopt;
   }
   if (!is(&node, "Concat ScatterND")) return std::nullopt;

@@ -64,7 +64,7 @@ bool is_undecoded(const Patient& patient, const std::string& name) {
     if (is(node, "Conv") || !seen.insert(node).second) continue;
     if (!moves_values(node) && !is(node, "Concat Sigmoid Cast QuantizeLinear DequantizeLinear")) return false;
     for (size_t input = 0; input < (is(node, "Concat") ? node->inputs.size() : 1); ++input) {
-      pending.push_back(input_of(*node, input));
+      pending.push_back(node->inputs[input]);
     }
   }
   return true;

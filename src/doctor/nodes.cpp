@@ -44,8 +44,6 @@ bool moves_values(const Node* node) {
          (is(node, "Resize Upsample") && string_of(*node, "mode", "nearest") == "nearest");
 }
 
-std::string input_of(const Node& node, size_t index) { return index < node.inputs.size() ? node.inputs[index] : ""; }
-
 int64_t int_of(const Node& node, std::string_view attribute, int64_t fallback) {
   constexpr double bound = 0x1p62;
   const std::optional<double> number = number_of(node, attribute);

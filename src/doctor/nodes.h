@@ -20,9 +20,6 @@ bool is(const Node* node, std::string_view op_types);
 /// Whether the node's first output holds only elements of its first input.
 bool moves_values(const Node* node);
 
-/// Empty for an absent input.
-std::string input_of(const Node& node, size_t index);
-
 // A number may also be a list or a tensor of one element, as exporters write them for plugins.
 int64_t int_of(const Node& node, std::string_view attribute, int64_t fallback);
 float float_of(const Node& node, std::string_view attribute, float fallback);

@@ -71,7 +71,7 @@ void Patient::index(const Node& node) {
 }
 
 std::optional<DataType> Patient::result_type(const Node& node, size_t output) const {
-  const auto like = [&](size_t input) { return entry(input_of(node, input)).type; };
+  const auto like = [&](size_t input) { return entry(node.inputs[input]).type; };
   if (is(&node, "Constant ConstantOfShape")) {
     const Tensor value = is(&node, "Constant") ? value_of_constant(node)
                          : node.attributes.empty() || node.attributes[0].tensors.empty()
@@ -85,7 +85,7 @@ std::optional<DataType> Patient::result_type(const Node& node, size_t output) co
   if (is(&node, "TopK MaxPool") && output == 1) return DataType::int64;
   if (is(&node, "Where CastLike DequantizeLinear")) return like(1);
   if (is(&node, "QuantizeLinear")) {
-    return input_of(node, 2).empty() ? type_from_code(int_of(node, "output_dtype", 2)) : like(2);
+    return node.inputs[2].empty() ? type_from_code(int_of(node, "output_dtype", 2)) : like(2);
   }
   if (is(&node, "OneHot")) return like(2);
   const bool is_unrelated = is(&node, "If Loop Scan EyeLike DynamicQuantizeLinear ConvInteger MatMulInteger") ||
@@ -135,7 +135,7 @@ Tensor Patient::fixed(const std::string& name) const {
   if (one.stored || one.producer == nullptr) return one.stored;
   const KnownTensor* first = find_tensor(trial(), name);
   if (first == nullptr || !first->constant)
-    return is(one.producer, "Identity") ? stored(input_of(*one.producer, 0)) : Tensor();
+    return is(one.producer, "Identity") ? stored(one.producer->inputs[0]) : Tensor();
   if (one.follows_shape && needs_guess(model_, {})) {
     const KnownTensor* second = find_tensor(trials().back(), name);
     const bool agree = second != nullptr && second->constant && are_identical(first->constant, second->constant);

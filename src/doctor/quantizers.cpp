@@ -14,8 +14,8 @@ Quantizer follow(const Patient& patient, const Node& quantize) {
       if (is(reader, "DequantizeLinear") && reader->inputs[0] == name) {
         quantizer.dequantizes.push_back(reader);
       } else if (moves_values(reader) && reader->inputs[0] == name) {
-        const auto end = is(reader, "Split") ? reader->outputs.end() : reader->outputs.begin() + 1;
-        quantizer.integers.insert(quantizer.integers.end(), reader->outputs.begin(), end);
+        const size_t count = is(reader, "Split") ? reader->outputs.size() : 1;
+        for (size_t i = 0; i < count; ++i) quantizer.integers.push_back(reader->outputs[i]);
         quantizer.is_direct = false;
       } else {
         quantizer.is_closed = false;
@@ -52,7 +52,7 @@ void require_matched(const Patient& patient, const Quantizer& quantizer) {
   if (!quantizer.is_closed) fail("more than DequantizeLinear reads its integers");
   const Tensor scale = patient.known_value(quantizer.first().inputs[1]);
   for (const Node* node : quantizer.dequantizes) {
-    const Tensor other = patient.known_value(input_of(*node, 1));
+    const Tensor other = patient.known_value(node->inputs[1]);
     if (!are_identical(scale.reshaped({scale.count()}), other.reshaped({other.count()})) ||
         zero_points_of(patient, *node) != zero_points_of(patient, quantizer.first())) {
       fail("\"{}\" undoes it with another scale or zero point", node->label());
@@ -61,8 +61,8 @@ void require_matched(const Patient& patient, const Quantizer& quantizer) {
 }
 
 std::vector<double> zero_points_of(const Patient& patient, const Node& node, size_t scale_input) {
-  const size_t count = patient.known_value(input_of(node, scale_input)).count();
-  const std::string name = input_of(node, scale_input + 1);
+  const size_t count = patient.known_value(node.inputs[scale_input]).count();
+  const std::string name = node.inputs[scale_input + 1];
   std::vector<double> points = name.empty() ? std::vector<double>(1) : to_vector<double>(patient.known_value(name));
   if (points.size() == 1) points.resize(count, points[0]);
   if (points.size() != count) fail("it has {} scales and {} zero points", count, points.size());

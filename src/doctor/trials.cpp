@@ -162,7 +162,7 @@ std::optional<Trial> past_selections(const onnx::Model& model, const Trial& tria
     const Node& node = model.graph.nodes[index];
     if (!is(&node, "NonZero NonMaxSuppression") || node.outputs.empty()) continue;
     const Trial& so_far = result ? *result : trial;
-    const KnownTensor* input = find_tensor(so_far, input_of(node, 0));
+    const KnownTensor* input = find_tensor(so_far, node.inputs[0]);
     if (input == nullptr || find_tensor(so_far, node.outputs[0]) != nullptr) continue;
     if (!stand_in) stand_in = model;
     const Shape shape = is(&node, "NonZero") ? Shape{input->type.rank(), count} : Shape{count, 3};

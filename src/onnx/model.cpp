@@ -33,6 +33,16 @@ void add_captured(const Graph& graph, std::vector<std::string>& names) {
 
 }  // namespace
 
+const std::string& Ports::operator[](size_t index) const {
+  static const std::string absent;
+  return index < size() ? data()[index] : absent;
+}
+
+std::string& Ports::operator[](size_t index) {
+  if (index >= size()) fail("a node has too few inputs or outputs for its operator");
+  return data()[index];
+}
+
 const Attribute* Node::attribute(std::string_view attribute_name) const {
   for (const Attribute& candidate : attributes) {
     if (candidate.name == attribute_name) return &candidate;

@@ -55,9 +55,19 @@ struct Attribute {
   std::string unknown;
 };
 
+/// A node's inputs or outputs. An empty name is an absent one, and so is any past the end of the list.
+struct Ports : std::vector<std::string> {
+  using vector::vector;
+  Ports(std::vector<std::string> names) : vector(std::move(names)) {}
+
+  const std::string& operator[](size_t index) const;
+  /// Throws Error past the end.
+  std::string& operator[](size_t index);
+};
+
 struct Node {
   std::string op_type;
-  std::vector<std::string> inputs, outputs;  ///< an empty name is an absent one
+  Ports inputs, outputs;
   std::vector<Attribute> attributes;
   std::string name, domain, overload;
   std::string unknown;

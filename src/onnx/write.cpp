@@ -18,6 +18,7 @@ class Message {
   void add(uint32_t field, float value) { writer_.add_float(field, value); }
   void add(uint32_t field, const std::string& text) { writer_.add_string(field, text); }
   void add(uint32_t field, const Tensor& tensor) { writer_.add_bytes(field, tensor.data<char>(), tensor.bytes()); }
+  void add(uint32_t field, const Ports& names) { add<std::string>(field, names); }
   void add_unless_empty(uint32_t field, const std::string& text) {
     if (!text.empty()) add(field, text);
   }

@@ -169,7 +169,7 @@ void GpuPipeline::abandon() noexcept {
   running_.clear();
   try {
     parts_.context.check();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a dropped batch's fault must not fail the next
+  } catch (const Error&) {  // a dropped batch's fault must not fail the next
   }
 }
 

@@ -12,6 +12,7 @@
 #include "doctor/before_build.h"
 #include "engine/engine_file.h"
 #include "graph/evaluate.h"
+#include "kiln/doctor.h"
 #include "kiln/npy.h"
 #include "kiln/ranges.h"
 #include "mutate_model.h"
@@ -58,6 +59,18 @@ void onnx_model(std::string_view bytes) {
   evaluate(model, inputs);
 }
 
+/// A file in memory that holds `bytes` until the next call.
+std::string file_with(std::string_view bytes) {
+  static const int file = memfd_create("input", 0);
+  KILN_ASSERT(ftruncate(file, 0) == 0 && pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes));
+  return fmt::format("/proc/self/fd/{}", file);
+}
+
+void sick_model(std::string_view bytes) {
+  constexpr const char* releases[] = {"", "7.1", "8.2", "10.0"};
+  diagnose(file_with(bytes), {.tensorrt = releases[bytes.size() % std::size(releases)]});
+}
+
 /// The input is a whole file, or else a section, which gets a right checksum so that its parser is reached.
 void engine_file(std::string_view bytes) {
   const Blob given = aligned_copy(bytes);
@@ -81,9 +94,7 @@ void engine_file(std::string_view bytes) {
 void range_file(std::string_view bytes) { format_calibration_cache(parse_ranges(bytes)); }
 
 void npy_file(std::string_view bytes) {
-  static const int file = memfd_create("input.npy", 0);
-  KILN_ASSERT(ftruncate(file, 0) == 0 && pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes));
-  read_npy(fmt::format("/proc/self/fd/{}", file), bytes.size() % 2 == 0 ? DataType::float32 : DataType::int32);
+  read_npy(file_with(bytes), bytes.size() % 2 == 0 ? DataType::float32 : DataType::int32);
 }
 
 void label_file(std::string_view bytes) { vision::parse_labels(decode_text(bytes)); }
@@ -92,11 +103,9 @@ using Target = void (*)(std::string_view);
 
 Target chosen_target() {
   static const Target target = [] {
-    const std::map<std::string_view, Target> targets = {{"onnx", onnx_model},
-                                                        {"engine", engine_file},
-                                                        {"ranges", range_file},
-                                                        {"npy", npy_file},
-                                                        {"labels", label_file}};
+    const std::map<std::string_view, Target> targets = {{"onnx", onnx_model},    {"doctor", sick_model},
+                                                        {"engine", engine_file}, {"ranges", range_file},
+                                                        {"npy", npy_file},       {"labels", label_file}};
     set_log_callback([](LogLevel, std::string_view) {});
     const char* name = std::getenv("KILN_FUZZ_TARGET");
     return targets.at(name == nullptr ? "onnx" : name);
@@ -121,7 +130,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
   using namespace kiln;
-  if (fuzz::chosen_target() != fuzz::onnx_model || seed % 4 == 0) return LLVMFuzzerMutate(data, size, room);
+  const bool takes_models = fuzz::chosen_target() == fuzz::onnx_model || fuzz::chosen_target() == fuzz::sick_model;
+  if (!takes_models || seed % 4 == 0) return LLVMFuzzerMutate(data, size, room);
   try {
     onnx::Model model = onnx::read({{reinterpret_cast<const char*>(data), size}});
     fuzz::mutate_model(model, seed);

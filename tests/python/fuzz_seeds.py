@@ -75,8 +75,10 @@ def encoded(*texts):
 
 def seeds():
     ranges = [{"tensorrt": {"blob_range": {"a": 1.5}}}, {"act_quant_info": {"a": 2}}, {"a": [-1.0, 2e3]}]
+    models = onnx_files()
     return {
-        "onnx": onnx_files(),
+        "onnx": models,
+        "doctor": models,
         "engine": engine_files(),
         "npy": npy_files(),
         "ranges": encoded(

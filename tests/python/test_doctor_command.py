@@ -79,6 +79,15 @@ def test_nodes_without_their_inputs_are_faults_and_no_crash(tmp_path):
         assert "invalid-node" in findings(saved(model, tmp_path), "--tensorrt", release, status=1)
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("op", ["QLinearMatMul", "QLinearConv"])
+def test_a_faulty_scale_in_a_node_that_is_cut_short_is_no_crash(op, tmp_path):
+    for inputs in ("x, bad", "x, bad, x", "x, bad, x, x, bad"):
+        path = saved(model_of(13, X + f"{{ y = {op}({inputs}) }}", bad=-1.0), tmp_path)
+        assert "bad-scale" in findings(path, status=1)
+        assert "its scale is negative" in kiln("build", path, "-o", tmp_path / "m.kiln", status=1).stderr
+
+
 @pytest.mark.parametrize(
     "options", ["--tensorrt 6", "--tensorrt eight", "--jetpack 3.3", "--tensorrt 8.2 --jetpack 4.6"]
 )

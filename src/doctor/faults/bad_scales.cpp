@@ -74,10 +74,10 @@ void write_scales(Editor& editor, const std::vector<const Node*>& nodes, size_t 
     const Shape shape = old.count() == std::ssize(values) ? old.shape() : Shape{std::ssize(values)};
     const std::string name = editor.constant(tensor_of(old.type(), shape, values), first.inputs[input]);
     for (const Node* node : nodes) {
-      if (!input_of(*node, input).empty()) editor.edit(*node).inputs[input] = name;
+      if (!node->inputs[input].empty()) editor.edit(*node).inputs[input] = name;
     }
   };
-  if (count_of(scales, is_negative) > 0 && !input_of(first, place + 1).empty()) {
+  if (count_of(scales, is_negative) > 0 && !first.inputs[place + 1].empty()) {
     Numbers points = zero_points_of(patient, first, place);
     const DataType type = patient.known_type(first.inputs[place + 1]);
     for (size_t channel = 0; channel < points.size(); ++channel) {
@@ -91,7 +91,7 @@ void write_scales(Editor& editor, const std::vector<const Node*>& nodes, size_t 
 void require_sign_free(const Patient& patient, const Node& node, size_t zero_input, const std::string& integers,
                        const Numbers& scales) {
   const DataType type = patient.known_type(integers);
-  if (count_of(scales, is_negative) > 0 && input_of(node, zero_input).empty() && mirror_for(type, 0) != 0) {
+  if (count_of(scales, is_negative) > 0 && node.inputs[zero_input].empty() && mirror_for(type, 0) != 0) {
     fail("unsigned integers under a negative scale need a zero point");
   }
 }
@@ -152,7 +152,7 @@ void repair_stored(Editor& editor, const Node& node, StoredWeights place, const 
   }
   // The bias of QLinearConv counts in the weights' scale.
   constexpr size_t bias_input = 8;
-  if (const std::string bias = input_of(node, bias_input); !bias.empty()) {
+  if (const std::string bias = node.inputs[bias_input]; !bias.empty()) {
     const Tensor old = patient.known_value(bias);
     const Tensor value = scaled(old, Channels::of(old.shape(), 0, channels.count), factors, Numbers(scales.size()));
     editor.edit(node).inputs[bias_input] = editor.constant(value, bias);
@@ -165,7 +165,7 @@ constexpr std::string_view clear_weights =
     "give each dead channel a positive scale and the zero weights that training saw";
 
 void report_stored(Exam& exam, const Node& node, StoredWeights place) {
-  const Numbers scales = faulty_scales(exam.patient, input_of(node, place.input + 1));
+  const Numbers scales = faulty_scales(exam.patient, node.inputs[place.input + 1]);
   if (scales.empty()) return;
   report_scales(exam, node, scales)
       .repaired_by(describe_action(scales, clear_weights, "give each empty channel a positive scale"),
@@ -176,7 +176,7 @@ void report_pair(Exam& exam, const Quantizer& quantizer) {
   const Numbers scales = faulty_scales(exam.patient, quantizer.quantize->inputs[1]);
   if (scales.empty()) {
     for (const Node* node : quantizer.dequantizes) {
-      if (const Numbers own = faulty_scales(exam.patient, input_of(*node, 1)); !own.empty())
+      if (const Numbers own = faulty_scales(exam.patient, node->inputs[1]); !own.empty())
         report_scales(exam, *node, own);
     }
     return;
@@ -206,7 +206,7 @@ void find_bad_scales(Exam& exam) {
     if (!is(node, "QLinearConv QLinearMatMul")) continue;
     report_stored(exam, *node, {.input = 3, .axis = is(node, "QLinearConv") ? 0 : -1});
     for (const size_t input : {1, 6}) {
-      if (const Numbers scales = faulty_scales(exam.patient, input_of(*node, input)); !scales.empty())
+      if (const Numbers scales = faulty_scales(exam.patient, node->inputs[input]); !scales.empty())
         report_scales(exam, *node, scales);
     }
   }

@@ -54,7 +54,7 @@ std::optional<size_t> axis_after_reshape(const Shape& input, size_t axis, const 
 
 Repair reshape_repair(const Batches& batches, const Node& node) {
   const std::optional<size_t> axis = batches.batch_axis(node.inputs[0]);
-  if (!axis || !batches.is_same(input_of(node, 1))) return nullptr;
+  if (!axis || !batches.is_same(node.inputs[1])) return nullptr;
   const Shape &input = batches.shape(node.inputs[0]), &output = batches.shape(node.outputs[0]);
   const std::vector<int64_t> wanted = to_vector<int64_t>(batches.value(node.inputs[1]));
   const std::optional<size_t> place = axis_after_reshape(input, *axis, output, batches.usual_size);
@@ -86,7 +86,7 @@ Repair reshape_repair(const Batches& batches, const Node& node) {
 }
 
 Repair resize_repair(const Batches& batches, const Node& node) {
-  const std::string sizes = input_of(node, 3);
+  const std::string sizes = node.inputs[3];
   if (batches.batch_axis(node.inputs[0]) != 0 || !batches.is_same(sizes)) return nullptr;
   const int64_t rank = std::ssize(batches.shape(node.inputs[0]));
   if (batches.value(sizes).count() != rank) return nullptr;
@@ -141,7 +141,7 @@ Repair operand_repair(const Batches& batches, const Node& node) {
 }
 
 Repair expand_repair(const Batches& batches, const Node& node) {
-  if (batches.batch_axis(node.inputs[0]) != 0 || !batches.is_same(input_of(node, 1))) return nullptr;
+  if (batches.batch_axis(node.inputs[0]) != 0 || !batches.is_same(node.inputs[1])) return nullptr;
   const int64_t rank = batches.value(node.inputs[1]).count();
   if (find_tensor(batches.larger, node.outputs[0]) != nullptr || rank != std::ssize(batches.shape(node.inputs[0])))
     return nullptr;

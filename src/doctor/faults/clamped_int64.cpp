@@ -11,7 +11,7 @@ constexpr int64_t largest_int32 = emit::to_the_end;
 
 bool is_bound_of(const Node& node, const std::string& name, const Extremes& extremes) {
   if (is(&node, "Slice Clip NonMaxSuppression")) return node.inputs[0] != name;
-  if (is(&node, "Loop")) return std::find(node.inputs.begin() + 1, node.inputs.end(), name) == node.inputs.end();
+  if (is(&node, "Loop")) return node.inputs[0] == name && std::count(node.inputs.begin(), node.inputs.end(), name) == 1;
   return is(&node, "Shape Size") || is(&node, extremes.least >= -largest_int32 ? "Min"
                                               : extremes.most <= largest_int32 ? "Max"
                                                                                : "");

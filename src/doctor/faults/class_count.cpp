@@ -10,7 +10,7 @@ namespace {
 /// Nothing where the outputs do not tell.
 std::optional<int64_t> class_count(const Patient& patient) {
   for (const Node* node : patient.nodes()) {
-    const KnownTensor* scores = plugin_form(*node) ? find_tensor(patient.trial(), input_of(*node, 1)) : nullptr;
+    const KnownTensor* scores = plugin_form(*node) ? find_tensor(patient.trial(), node->inputs[1]) : nullptr;
     if (scores != nullptr && scores->type.rank() > 2) return scores->type.shape[2];
   }
   const std::string task = metadata_of(patient.model(), "task");

@@ -22,7 +22,7 @@ std::set<std::string> sources_of(const Patient& patient, Names start) {
     const Node* node = patient.producer(name);
     if (!sources.insert(name).second || !passes_values(node)) continue;
     for (size_t input = 0; input < (is(node, "Concat") ? node->inputs.size() : 1); ++input)
-      start.push_back(input_of(*node, input));
+      start.push_back(node->inputs[input]);
   }
   return sources;
 }

@@ -44,7 +44,7 @@ constexpr Need needs[] = {
 bool is_dequantized(const Patient& patient, const std::string& name) {
   const Node* node = patient.producer(name);
   for (size_t step = 0; step < patient.nodes().size() && moves_values(node); ++step)
-    node = patient.producer(input_of(*node, 0));
+    node = patient.producer(node->inputs[0]);
   return is(node, "DequantizeLinear");
 }
 
@@ -52,10 +52,10 @@ void check_need(Exam& exam, const Node& node, const Need& need) {
   const Patient& patient = exam.patient;
   // Opset 10 has no `roi` ahead of the scales.
   const size_t input = is(&node, "Resize") && patient.opset() < 11 ? 1 : need.input;
-  const std::string name = input_of(node, input);
+  const std::string name = node.inputs[input];
   if (name.empty() || patient.stored(name) || (is(&node, "Conv ConvTranspose") && is_dequantized(patient, name)))
     return;
-  if (is(&node, "Resize") && !input_of(node, 3).empty()) return;
+  if (is(&node, "Resize") && !node.inputs[3].empty()) return;
   exam.report("computed-constant", need.severity, &node,
               fmt::format("{} {} this {}'s {} as a stored constant, and gets \"{}\", {}", exam.tensorrt(),
                           need.severity == Severity::error ? "needs" : "may need", node.op_type, need.role, name,

@@ -52,8 +52,8 @@ void find_fp16_overflow(Exam& exam) {
   for (const Node* node : patient.nodes()) {
     if (!is(node, "Mul Cast") || !is_float(patient.type(node->outputs[0]).value_or(DataType::int64))) continue;
     // Bounds on a product of two variables are too loose to warn of.
-    if (is(node, "Mul") && !patient.stored(input_of(*node, 0)) && !patient.stored(input_of(*node, 1))) continue;
-    if (is(node, "Cast") && is_float(patient.type(input_of(*node, 0)).value_or(DataType::float32))) continue;
+    if (is(node, "Mul") && !patient.stored(node->inputs[0]) && !patient.stored(node->inputs[1])) continue;
+    if (is(node, "Cast") && is_float(patient.type(node->inputs[0]).value_or(DataType::float32))) continue;
     if (patient.fixed(node->outputs[0]) || !overflows(node->outputs[0])) continue;
     if (is(node, "Mul") && std::any_of(node->inputs.begin(), node->inputs.end(), overflows)) continue;
     exam.report("fp16-overflow", Severity::warning, node,

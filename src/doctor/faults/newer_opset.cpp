@@ -63,11 +63,11 @@ constexpr std::pair<int64_t, std::string_view> operators_by_opset[] = {
 constexpr std::string_view other_reductions =
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare";
 
-bool has_second_input(const Patient& /*patient*/, const Node& node) { return !input_of(node, 1).empty(); }
+bool has_second_input(const Patient& /*patient*/, const Node& node) { return !node.inputs[1].empty(); }
 
 void input_to_attribute(Editor& editor, const Node& node, Node& older) {
   const std::vector<int64_t> values =
-      input_of(node, 1).empty() ? std::vector<int64_t>() : editor.patient().known_ints(node.inputs[1]);
+      node.inputs[1].empty() ? std::vector<int64_t>() : editor.patient().known_ints(node.inputs[1]);
   older.inputs.resize(1);
   erase_attribute(older, "noop_with_empty_axes");
   if (!values.empty()) older.set(ints_attribute(is(&node, "Split") ? "split" : "axes", values));
@@ -128,9 +128,9 @@ void lower_resize_axes(Editor& editor, const Node& node, Node& older) {
   const std::vector<int64_t> axes = ints_of(node, "axes");
   const size_t rank = patient.known_shape(node.inputs[0]).size();
   erase_attribute(older, "axes");
-  if (input_of(node, 3).empty()) {
+  if (node.inputs[3].empty()) {
     const auto scales =
-        spread(to_vector<float>(patient.known_value(input_of(node, 2))), axes, std::vector<float>(rank, 1), rank);
+        spread(to_vector<float>(patient.known_value(node.inputs[2])), axes, std::vector<float>(rank, 1), rank);
     older.inputs[2] = editor.constant(make_tensor({std::ssize(scales)}, scales));
     return;
   }
@@ -155,7 +155,7 @@ void lower_reshape(Editor& editor, const Node& node, Node& older) {
 }
 
 void lower_quantizer(Editor& editor, const Node& node, Node& older) {
-  if (editor.patient().known_value(input_of(node, 1)).count() != 1) fail("\"{}\" has scales by channel", node.label());
+  if (editor.patient().known_value(node.inputs[1]).count() != 1) fail("\"{}\" has scales by channel", node.label());
   erase_attribute(older, "axis");
 }
 
@@ -200,12 +200,12 @@ constexpr FormChange form_changes[] = {
      [](auto&, auto& node) { return is_listed(string_of(node, "mode", ""), "linear cubic"); }, lower_grid_sample},
     {19, "AveragePool", "", has_dilations, lower_dilations},
     {19, "QuantizeLinear DequantizeLinear", "",
-     [](auto& patient, auto& node) { return patient.type(input_of(node, 1)) == DataType::float16; }, no_older_form},
+     [](auto& patient, auto& node) { return patient.type(node.inputs[1]) == DataType::float16; }, no_older_form},
     {18, "LpPool", "", has_dilations, lower_dilations},
     {18, other_reductions, "its axes as an input", has_axes_input, input_to_attribute},
     {18, "Split", "num_outputs", [](auto&, auto& node) { return node.attribute("num_outputs") != nullptr; },
      lower_split},
-    {18, "Pad", "an input of axes", [](auto&, auto& node) { return !input_of(node, 3).empty(); }, lower_pad},
+    {18, "Pad", "an input of axes", [](auto&, auto& node) { return !node.inputs[3].empty(); }, lower_pad},
     {18, "Resize", "a list of axes", [](auto&, auto& node) { return node.attribute("axes") != nullptr; },
      lower_resize_axes},
     {16, "RoiAlign", "", [](auto&, auto& node) { return node.attribute("coordinate_transformation_mode") == nullptr; },
@@ -223,7 +223,7 @@ constexpr FormChange form_changes[] = {
     {12, "Dropout", "", always, lower_dropout},
     {12, "Pow", "",
      [](auto& patient, auto& node) {
-       return has_integers(patient, node) || patient.type(node.inputs[0]) != patient.type(input_of(node, 1));
+       return has_integers(patient, node) || patient.type(node.inputs[0]) != patient.type(node.inputs[1]);
      },
      lower_power},
     {12, "Clip Min Max", "", has_integers, no_older_form},

@@ -29,8 +29,8 @@ bool counts_end_pixels(const Node& node) {
 
 Suppression suppression_of(Editor& editor, const Node& node, NmsForm form) {
   const Patient& patient = editor.patient();
-  if (!input_of(node, 2).empty()) fail("it decodes its boxes against anchors");
-  Suppression nms{.boxes = input_of(node, 0), .scores = input_of(node, 1)};
+  if (!node.inputs[2].empty()) fail("it decodes its boxes against anchors");
+  Suppression nms{.boxes = node.inputs[0], .scores = node.inputs[1]};
   nms.type = patient.known_type(nms.boxes);
   nms.classes = patient.known_size(nms.scores, 2);
   nms.has_class_axis = patient.known_shape(nms.boxes).size() == 4;
@@ -94,7 +94,7 @@ Repair setting(const Node& node, Attributes attributes) {
 
 bool has_pixel_boxes(const Patient& patient, const Node& node) {
   constexpr double beyond_fractions = 32;
-  const std::optional<Interval> bounds = Bounds(patient).of(input_of(node, 0));
+  const std::optional<Interval> bounds = Bounds(patient).of(node.inputs[0]);
   return bounds ? bounds->most > beyond_fractions : counts_end_pixels(node);
 }
 

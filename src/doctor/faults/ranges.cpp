@@ -57,17 +57,17 @@ void check_concats(Exam& exam, const Ranges& ranges) {
 bool is_silu(const Patient& patient, const Node& sigmoid) {
   const std::vector<const Node*>& readers = patient.readers(sigmoid.outputs[0]);
   return std::any_of(readers.begin(), readers.end(), [&](const Node* reader) {
-    return is(reader, "Mul") && std::count(reader->inputs.begin(), reader->inputs.end(), input_of(sigmoid, 0)) > 0;
+    return is(reader, "Mul") && std::count(reader->inputs.begin(), reader->inputs.end(), sigmoid.inputs[0]) > 0;
   });
 }
 
 void check_silu(Exam& exam) {
   const std::optional<Ranges>& ranges = exam.options.ranges;
   for (const Node* node : exam.patient.nodes()) {
-    const Node* conv = is(node, "Sigmoid") ? exam.patient.producer(input_of(*node, 0)) : nullptr;
+    const Node* conv = is(node, "Sigmoid") ? exam.patient.producer(node->inputs[0]) : nullptr;
     if (!is(conv, "Conv") || !is_silu(exam.patient, *node)) continue;
-    const bool has_range = ranges && ranges->contains(input_of(*conv, 0));
-    if (!has_range && !is(exam.patient.producer(input_of(*conv, 0)), "DequantizeLinear")) continue;
+    const bool has_range = ranges && ranges->contains(conv->inputs[0]);
+    if (!has_range && !is(exam.patient.producer(conv->inputs[0]), "DequantizeLinear")) continue;
     exam.report("int8-silu", has_range ? Severity::error : Severity::warning, conv,
                 "TensorRT 8.4.0, a preview, can fail to build an INT8 convolution that SiLU follows")
         .tensorrt_says("Could not find any implementation for node " + conv->label() + " + PWN(...)")
@@ -83,7 +83,7 @@ Ranges with_shared_concat_ranges(const onnx::Graph& graph, Ranges ranges) {
       if (node.outputs.empty() ||
           !(is(&node, "Concat") || (is(&node, "MaxPool Resize Upsample") && moves_values(&node))))
         continue;
-      Names members = is(&node, "Concat") ? node.inputs : Names{input_of(node, 0)};
+      Names members = is(&node, "Concat") ? Names(node.inputs) : Names{node.inputs[0]};
       const bool are_inputs_known =
           std::all_of(members.begin(), members.end(), [&](const auto& name) { return ranges.contains(name); });
       if (are_inputs_known) has_changed |= ranges.try_emplace(node.outputs[0], 0).second;

@@ -14,14 +14,14 @@ Fault& refuse(Exam& exam, const Node& node, std::string_view what) {
 
 void check_top_k(Exam& exam, const Node& node) {
   constexpr int64_t largest_k = 3840;
-  const Tensor given = exam.patient.fixed(input_of(node, 1));
+  const Tensor given = exam.patient.fixed(node.inputs[1]);
   const int64_t k = given.count() == 1 ? to_vector<int64_t>(given)[0] : int_of(node, "k", 0);
   if (k > largest_k) {
     refuse(exam, node, fmt::format("gives at most {} elements, and {} are asked for", largest_k, k))
         .tensorrt_says("Parameter check failed at: addTopK, condition: k > 0 && k <= MAX_TOPK_K")
         .remedy("export with a smaller K, such as the number of boxes kept ahead of NMS");
   }
-  if (exam.is_before({8, 6}) && !is_float(exam.patient.type(input_of(node, 0)).value_or(DataType::float32))) {
+  if (exam.is_before({8, 6}) && !is_float(exam.patient.type(node.inputs[0]).value_or(DataType::float32))) {
     refuse(exam, node, "takes no integers").remedy("cast to float in the model's code, or use TensorRT 8.6 or later");
   } else if (exam.is_before({8, 5}) && int_of(node, "largest", 1) == 0) {
     refuse(exam, node, "ignores largest=0, and gives the largest elements in silence")
@@ -42,26 +42,25 @@ std::string is_nonzero(Editor& editor, const std::string& x, DataType type) {
 
 void check_cast(Exam& exam, const Node& node) {
   if (!exam.is_within({8, 2}, {8, 5}) || int_of(node, "to", 0) != static_cast<int64_t>(DataType::boolean)) return;
-  if (exam.patient.type(input_of(node, 0)) == DataType::boolean) return;
+  if (exam.patient.type(node.inputs[0]) == DataType::boolean) return;
   refuse(exam, node, "cannot make booleans")
       .remedy("compare with zero in the model's code")
       .repaired_by("compare with zero", [&node](Editor& editor) {
         emit::require_opset(editor, 11, "comparing floats");
-        editor.replace(node, {is_nonzero(editor, input_of(node, 0), editor.patient().known_type(input_of(node, 0)))});
+        editor.replace(node, {is_nonzero(editor, node.inputs[0], editor.patient().known_type(node.inputs[0]))});
       });
 }
 
 void check_gather(Exam& exam, const Node& node) {
-  const std::string data = input_of(node, 0);
+  const std::string data = node.inputs[0];
   const int64_t axis = int_of(node, "axis", 0);
   if (exam.is_within({8, 2}, {8, 5}) && exam.patient.type(data) == DataType::boolean) {
     refuse(exam, node, "takes no booleans").repaired_by("gather them as integers", [&node, data, axis](Editor& editor) {
-      const std::string numbers =
-          emit::gather(editor, emit::cast(editor, data, DataType::int32), input_of(node, 1), axis);
+      const std::string numbers = emit::gather(editor, emit::cast(editor, data, DataType::int32), node.inputs[1], axis);
       editor.replace(node, {is_nonzero(editor, numbers, DataType::int32)});
     });
   }
-  const Tensor indices = exam.is_within({8, 0}, {8, 2}) ? exam.patient.fixed(input_of(node, 1)) : Tensor();
+  const Tensor indices = exam.is_within({8, 0}, {8, 2}) ? exam.patient.fixed(node.inputs[1]) : Tensor();
   if (!indices || extremes_of(indices).least >= 0) return;
   refuse(exam, node, "takes no negative indices")
       .remedy("index from the start in the model's code")
@@ -88,8 +87,8 @@ struct Padding {
 std::optional<Padding> padding_of(const Patient& patient, const Node& node) {
   Padding padding{string_of(node, "mode", "constant"), ints_of(node, "pads"), float_of(node, "value", 0)};
   if (patient.opset() < 11) return padding;
-  const Tensor amounts = patient.fixed(input_of(node, 1)), value = patient.fixed(input_of(node, 2));
-  if (!amounts || (!value && !input_of(node, 2).empty()) || !input_of(node, 3).empty()) return std::nullopt;
+  const Tensor amounts = patient.fixed(node.inputs[1]), value = patient.fixed(node.inputs[2]);
+  if (!amounts || (!value && !node.inputs[2].empty()) || !node.inputs[3].empty()) return std::nullopt;
   padding.amounts = to_vector<int64_t>(amounts);
   if (value.count() > 0) padding.value = to_vector<double>(value)[0];
   return padding;
@@ -112,7 +111,7 @@ std::string margin(Editor& editor, const std::string& x, const Padding& padding,
 }
 
 void pad_by_concat(Editor& editor, const Node& node, const Padding& padding) {
-  std::string x = input_of(node, 0);
+  std::string x = node.inputs[0];
   const DataType type = editor.patient().known_type(x);
   for (int64_t axis = 0; axis < padding.rank(); ++axis) {
     const int64_t ahead = padding.amounts[axis], behind = padding.amounts[axis + padding.rank()];
@@ -156,9 +155,9 @@ void check_range(Exam& exam, const Node& node) {
   refuse(exam, node, "takes floats only as stored constants")
       .tensorrt_says("For range operator with dynamic inputs, this version of TensorRT only supports INT32!")
       .repaired_by("count in integers, and scale the result", [&node, type](Editor& editor) {
-        const std::string start = input_of(node, 0), step = input_of(node, 2);
+        const std::string start = node.inputs[0], step = node.inputs[2];
         const std::string count =
-            editor.add("Ceil", {editor.add("Div", {editor.add("Sub", {input_of(node, 1), start}), step})});
+            editor.add("Ceil", {editor.add("Div", {editor.add("Sub", {node.inputs[1], start}), step})});
         const std::string places =
             editor.add("Range", {emit::scalar(editor, DataType::int64, 0), emit::cast(editor, count, DataType::int64),
                                  emit::scalar(editor, DataType::int64, 1)});
@@ -182,7 +181,7 @@ void check_nms(Exam& exam, const Node& node) {
 }
 
 void check_resize(Exam& exam, const Node& node) {
-  if (!exam.is_before({8, 0}) || is_float(exam.patient.type(input_of(node, 0)).value_or(DataType::float32))) return;
+  if (!exam.is_before({8, 0}) || is_float(exam.patient.type(node.inputs[0]).value_or(DataType::float32))) return;
   refuse(exam, node, "takes only floats").remedy("cast to float in the model's code");
 }
 

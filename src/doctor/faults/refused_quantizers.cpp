@@ -19,7 +19,7 @@ std::optional<DataType> integer_type(const Patient& patient, const Quantizer& qu
 
 /// Gives each node a zero point of signed zeros.
 void write_zero_points(Editor& editor, const Quantizer& quantizer, const Shape& shape) {
-  const std::string zeros = editor.constant(Tensor(DataType::int8, shape), input_of(quantizer.first(), 2));
+  const std::string zeros = editor.constant(Tensor(DataType::int8, shape), quantizer.first().inputs[2]);
   for (const Node* node : quantizer.nodes()) {
     Node& edited = editor.edit(*node);
     edited.inputs.resize(2);
@@ -142,7 +142,7 @@ void check_spelling(Exam& exam, const Quantizer& quantizer) {
         .tensorrt_says("Assertion failed: K == scale.count()")
         .repaired_by("store the rounded weights as floats; the values stay, but the layer loses INT8's speed",
                      [quantizer](Editor& editor) { fold(editor, quantizer); });
-  } else if (exam.is_before({10, 0}) && any([](const Node* node) { return input_of(*node, 2).empty(); })) {
+  } else if (exam.is_before({10, 0}) && any([](const Node* node) { return node->inputs[2].empty(); })) {
     exam.report("missing-zero-point", Severity::error, &first, exam.tensorrt() + " needs the zero point as an input")
         .repaired_by("add a zero point of 0",
                      [quantizer, shape](Editor& editor) { write_zero_points(editor, quantizer, shape); });
@@ -165,7 +165,7 @@ void find_refused_quantizers(Exam& exam) {
     const std::optional<DataType> type = integer_type(patient, quantizer);
     if (!type || patient.import_fault(first) != nullptr || int_of(first, "block_size", 0) != 0) continue;
     const Tensor scale = patient.fixed(first.inputs[1]);
-    const Tensor zero_point = input_of(first, 2).empty() ? scale : patient.fixed(first.inputs[2]);
+    const Tensor zero_point = first.inputs[2].empty() ? scale : patient.fixed(first.inputs[2]);
     if (!scale || !zero_point || scale.count() != zero_point.count()) {
       exam.report("computed-scale", Severity::error, &first,
                   "TensorRT needs a constant scale and zero point, of equal length")

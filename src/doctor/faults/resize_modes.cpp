@@ -19,7 +19,7 @@ struct Modes {
       : mode(string_of(node, "mode", "nearest")),
         coordinates(string_of(node, "coordinate_transformation_mode", "half_pixel")),
         rounding(string_of(node, "nearest_mode", "round_prefer_floor")),
-        has_sizes(!input_of(node, 3).empty()) {}
+        has_sizes(!node.inputs[3].empty()) {}
 };
 
 bool suits_7_2(const Modes& modes) {
@@ -88,7 +88,7 @@ bool only_repeats(const Editor& editor, const Node& node, const std::vector<floa
 
 /// With sizes: their ratios, or 0 where one varies.
 std::vector<float> scales_of(const Patient& patient, const Node& node) {
-  if (!Modes(node).has_sizes) return to_vector<float>(patient.known_value(input_of(node, 2)));
+  if (!Modes(node).has_sizes) return to_vector<float>(patient.known_value(node.inputs[2]));
   const Shape from = patient.known_shape(node.inputs[0]), to = patient.known_shape(node.outputs[0]);
   std::vector<float> scales;
   for (size_t axis = 0; axis < from.size(); ++axis) {

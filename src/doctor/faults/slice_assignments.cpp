@@ -26,7 +26,7 @@ std::vector<Assignment> assignments_of(const Patient& patient, const Node& node)
   if (!is(&node, "ScatterND") || string_of(node, "reduction", "none") != "none") return {};
   std::vector<Assignment> found;
   for (const Trial& trial : patient.trials()) {
-    const KnownTensor *data = find_tensor(trial, input_of(node, 0)), *indices = find_tensor(trial, input_of(node, 1));
+    const KnownTensor *data = find_tensor(trial, node.inputs[0]), *indices = find_tensor(trial, node.inputs[1]);
     if (data == nullptr || indices == nullptr || !indices->constant || find_tensor(trial, node.outputs[0]) == nullptr)
       return {};
     const std::optional<Slice> part = assigned_slice(indices->constant, data->type.shape);

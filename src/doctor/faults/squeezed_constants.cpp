@@ -37,7 +37,7 @@ std::vector<Operand> low_rank_operands(const Patient& patient) {
             "Expand"))
       continue;
     for (size_t input = 0; input < (is(node, "Expand") ? 1 : node->inputs.size()); ++input) {
-      const std::string name = input_of(*node, input);
+      const std::string name = node->inputs[input];
       const KnownTensor* known = find_tensor(patient.trial(), name);
       if (known == nullptr || !known->constant || known->constant.count() < 2) continue;
       Operand operand{node, input, known->constant};

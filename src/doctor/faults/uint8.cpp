@@ -50,7 +50,7 @@ bool is_at_edge(const Patient& patient, const Island& island) {
     return false;
   return std::all_of(island.nodes.begin(), island.nodes.end(), [&](const Node* node) {
     return is(node, "Cast") &&
-           is_float(patient.type(is_read ? node->outputs[0] : input_of(*node, 0)).value_or(DataType::float32));
+           is_float(patient.type(is_read ? node->outputs[0] : node->inputs[0]).value_or(DataType::float32));
   });
 }
 
@@ -118,7 +118,7 @@ void find_uint8(Exam& exam) {
   Names candidates;
   for (const onnx::ValueInfo& input : onnx::required_inputs(patient.model().graph)) candidates.push_back(input.name);
   for (const Node* node : patient.nodes()) {
-    if (is(node, "Cast")) candidates.insert(candidates.end(), {input_of(*node, 0), node->outputs[0]});
+    if (is(node, "Cast")) candidates.insert(candidates.end(), {node->inputs[0], node->outputs[0]});
   }
   const bool takes_edges = !exam.is_before({8, 5});
   std::set<std::string> seen;

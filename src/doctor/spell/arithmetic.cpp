@@ -13,7 +13,7 @@ struct Terms {
   Editor& editor;
   std::string x;
 
-  Terms(Editor& target, const Node& node) : editor(target), x(input_of(node, 0)) {}
+  Terms(Editor& target, const Node& node) : editor(target), x(node.inputs[0]) {}
   DataType type() const { return editor.patient().known_type(x); }
   std::string number(double value) const { return emit::scalar(editor, type(), value); }
   std::string op(const std::string& op_type, Names inputs) const { return editor.add(op_type, std::move(inputs)); }
@@ -55,7 +55,7 @@ std::string swish(Editor& editor, const Node& node) {
 
 std::string gelu(Editor& editor, const Node& node) {
   const Terms terms(editor, node);
-  const std::string x = input_of(node, 1).empty() ? terms.x : terms.op("Add", node.inputs);
+  const std::string x = node.inputs[1].empty() ? terms.x : terms.op("Add", node.inputs);
   std::string curve;
   if (node.op_type == "FastGelu" || string_of(node, "approximate", "none") == "tanh") {
     const std::string cubic =
@@ -81,7 +81,7 @@ std::string shrink(Editor& editor, const Node& node) {
                           terms.op("Mul", {terms.with("Sub", terms.x, bias), terms.test("Greater", terms.x, limit)})});
 }
 
-std::string sign(Editor& editor, const Node& node) { return Terms(editor, node).sign(input_of(node, 0)); }
+std::string sign(Editor& editor, const Node& node) { return Terms(editor, node).sign(node.inputs[0]); }
 
 /// Halves go to the even neighbour.
 std::string round(Editor& editor, const Node& node) {
@@ -95,7 +95,7 @@ std::string round(Editor& editor, const Node& node) {
 }
 
 std::string is_nan(Editor& editor, const Node& node) {
-  return editor.add("Not", {editor.add("Equal", {input_of(node, 0), input_of(node, 0)})});
+  return editor.add("Not", {editor.add("Equal", {node.inputs[0], node.inputs[0]})});
 }
 
 std::string is_infinite(Editor& editor, const Node& node) {
@@ -108,7 +108,7 @@ std::string is_infinite(Editor& editor, const Node& node) {
 
 std::string modulo(Editor& editor, const Node& node) {
   const Terms terms(editor, node);
-  const std::string divisor = input_of(node, 1);
+  const std::string divisor = node.inputs[1];
   // Integer division rounds toward zero, so this has the sign of the dividend.
   const auto remainder = [&](const std::string& dividend) {
     std::string quotient = terms.op("Div", {dividend, divisor});
@@ -126,7 +126,7 @@ std::string modulo(Editor& editor, const Node& node) {
 }
 
 std::string cast_like(Editor& editor, const Node& node) {
-  return emit::cast(editor, input_of(node, 0), editor.patient().known_type(input_of(node, 1)));
+  return emit::cast(editor, node.inputs[0], editor.patient().known_type(node.inputs[1]));
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ std::vector<Tap> taps_along(Editor& editor, const std::string& coordinates, cons
 
 std::string spell_grid_sample(Editor& editor, const Node& node) {
   const Patient& patient = editor.patient();
-  const std::string x = input_of(node, 0), grid = input_of(node, 1);
+  const std::string x = node.inputs[0], grid = node.inputs[1];
   const std::string mode = string_of(node, "mode", "linear"), padding = string_of(node, "padding_mode", "zeros");
   if (patient.known_shape(x).size() != 4) fail("it samples a volume");
   if (!is_listed(mode, "linear bilinear nearest")) fail("its mode is {}", mode);

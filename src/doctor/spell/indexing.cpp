@@ -49,7 +49,7 @@ std::string plain_indices(Editor& editor, const std::string& indices, const std:
 
 /// Gathers from the flattened data.
 std::string gather_elements(Editor& editor, const Node& node) {
-  const std::string data = input_of(node, 0), indices = input_of(node, 1);
+  const std::string data = node.inputs[0], indices = node.inputs[1];
   const size_t rank = editor.patient().shape(data).value_or(editor.patient().shape(indices).value_or(Shape())).size();
   if (rank == 0) fail("the rank of \"{}\" is unknown", data);
   const int64_t gathered = checked_axis(int_of(node, "axis", 0), rank);
@@ -66,7 +66,7 @@ std::string gather_elements(Editor& editor, const Node& node) {
 /// Gathers from the data with its indexed axes merged.
 std::string gather_nd(Editor& editor, const Node& node) {
   const Patient& patient = editor.patient();
-  const std::string data = input_of(node, 0), indices = input_of(node, 1);
+  const std::string data = node.inputs[0], indices = node.inputs[1];
   const int64_t batch_axes = int_of(node, "batch_dims", 0), width = patient.known_size(indices, -1);
   const int64_t rank = std::ssize(patient.known_shape(data)), last = std::ssize(patient.known_shape(indices)) - 1;
   if (last == 0 || batch_axes < 0 || batch_axes > last || batch_axes + width > rank)
@@ -93,8 +93,8 @@ std::string gather_nd(Editor& editor, const Node& node) {
 std::string scatter(Editor& editor, const Node& node) {
   const Patient& patient = editor.patient();
   if (string_of(node, "reduction", "none") != "none") fail("it combines its updates with the data");
-  const std::string data = input_of(node, 0), updates = input_of(node, 2);
-  const Tensor indices = patient.known_value(input_of(node, 1));
+  const std::string data = node.inputs[0], updates = node.inputs[2];
+  const Tensor indices = patient.known_value(node.inputs[1]);
   const Tensor old = counting(DataType::int64, fixed_shape(patient, data));
   const Tensor sources =
       probe(node, editor.opset(),
@@ -111,21 +111,21 @@ std::string matches(Editor& editor, const std::string& indices, const std::strin
 
 std::string one_hot(Editor& editor, const Node& node) {
   const Patient& patient = editor.patient();
-  const size_t rank = patient.known_shape(input_of(node, 0)).size() + 1;
+  const size_t rank = patient.known_shape(node.inputs[0]).size() + 1;
   const int64_t axis = checked_axis(int_of(node, "axis", -1), rank);
-  const std::string depth = emit::ints(editor, {patient.known_ints(input_of(node, 1)).at(0)});
+  const std::string depth = emit::ints(editor, {patient.known_ints(node.inputs[1]).at(0)});
   const std::string indices = emit::unsqueeze(editor, emit::cast(editor, node.inputs[0], DataType::int64), {axis});
   const std::string from_end = editor.add("Add", {indices, depth});
   const std::string is_hot =
       editor.add("Or", {matches(editor, indices, depth, axis, rank), matches(editor, from_end, depth, axis, rank)});
   const auto value = [&](int64_t place) {
-    return emit::reshape(editor, emit::slice(editor, input_of(node, 2), 0, place, place + 1), Shape(rank, 1));
+    return emit::reshape(editor, emit::slice(editor, node.inputs[2], 0, place, place + 1), Shape(rank, 1));
   };
   return editor.add("Where", {is_hot, value(1), value(0)});
 }
 
 std::string hardmax(Editor& editor, const Node& node) {
-  const std::string x = input_of(node, 0);
+  const std::string x = node.inputs[0];
   const size_t rank = editor.patient().known_shape(x).size();
   const int64_t axis = checked_axis(int_of(node, "axis", editor.opset() >= 13 ? -1 : 1), rank);
   if (editor.opset() < 13 && axis + 1 != static_cast<int64_t>(rank)) fail("it works over several axes");
@@ -135,13 +135,13 @@ std::string hardmax(Editor& editor, const Node& node) {
 }
 
 std::string triangle(Editor& editor, const Node& node) {
-  const std::string x = input_of(node, 0);
+  const std::string x = node.inputs[0];
   const size_t rank = editor.patient().known_shape(x).size();
   if (rank < 2) fail("its input is no matrix");
   const auto along = [&](size_t axis) {
     return places(editor, emit::size(editor, x, static_cast<int64_t>(axis)), axis, rank);
   };
-  const std::string diagonal = input_of(node, 1).empty() ? emit::scalar(editor, DataType::int64, 0) : node.inputs[1];
+  const std::string diagonal = node.inputs[1].empty() ? emit::scalar(editor, DataType::int64, 0) : node.inputs[1];
   const std::string distance = editor.add("Sub", {along(rank - 1), along(rank - 2)});
   const std::string is_cleared = editor.add(int_of(node, "upper", 1) != 0 ? "Less" : "Greater", {distance, diagonal});
   return editor.add("Where", {is_cleared, editor.constant(Tensor(editor.patient().known_type(x), Shape(rank, 1))), x});
@@ -150,10 +150,10 @@ std::string triangle(Editor& editor, const Node& node) {
 /// A product with a triangle of ones.
 std::string cumulative_sum(Editor& editor, const Node& node) {
   const Patient& patient = editor.patient();
-  const std::string x = input_of(node, 0);
+  const std::string x = node.inputs[0];
   const DataType type = patient.known_type(x);
   if (!is_float(type)) fail("TensorRT multiplies no integer matrices");
-  const int64_t axis = patient.known_ints(input_of(node, 1)).at(0), size = patient.known_size(x, axis);
+  const int64_t axis = patient.known_ints(node.inputs[1]).at(0), size = patient.known_size(x, axis);
   require_small(size * size);
   const Tensor ones = probe(node, editor.opset(), {identity_matrix(size), make_tensor<int64_t>({}, {1})});
   return emit::along_axis(editor, x, patient.known_shape(x).size(), axis, [&](const std::string& rows) {

@@ -19,7 +19,7 @@ Axes axes_from(int64_t first, size_t rank) {
 /// From `axis` to the last, without the rank where that is not needed.
 Axes trailing_axes(const Editor& editor, const Node& node) {
   const int64_t axis = int_of(node, "axis", -1);
-  const std::optional<Shape> shape = editor.patient().shape(input_of(node, 0));
+  const std::optional<Shape> shape = editor.patient().shape(node.inputs[0]);
   if (shape) return axes_from(checked_axis(axis, shape->size()), shape->size());
   if (axis != -1) fail("the rank of its input is unknown");
   return {-1};
@@ -43,33 +43,33 @@ std::string normalized(Editor& editor, std::string x, const Axes& axes, Normaliz
 }
 
 std::string layer_normalization(Editor& editor, const Node& node) {
-  const std::string x = normalized(editor, input_of(node, 0), trailing_axes(editor, node),
-                                   {editor.patient().known_type(input_of(node, 0)), float_of(node, "epsilon", 1e-5F),
+  const std::string x = normalized(editor, node.inputs[0], trailing_axes(editor, node),
+                                   {editor.patient().known_type(node.inputs[0]), float_of(node, "epsilon", 1e-5F),
                                     node.op_type == "LayerNormalization"});
-  const std::string y = editor.add("Mul", {x, input_of(node, 1)});
-  return input_of(node, 2).empty() ? y : editor.add("Add", {y, node.inputs[2]});
+  const std::string y = editor.add("Mul", {x, node.inputs[1]});
+  return node.inputs[2].empty() ? y : editor.add("Add", {y, node.inputs[2]});
 }
 
 std::string group_normalization(Editor& editor, const Node& node) {
   const Patient& patient = editor.patient();
-  const std::string x = input_of(node, 0);
+  const std::string x = node.inputs[0];
   const int64_t groups = int_of(node, "num_groups", 1);
   std::string y = normalized(editor, emit::reshape(editor, x, {0, groups, -1}), {2},
                              {patient.known_type(x), float_of(node, "epsilon", 1e-5F)});
   // Opset 18 has a scale and a bias for each group, and later ones for each channel.
-  y = emit::reshape(editor, y, {0, patient.known_size(input_of(node, 1), 0), -1});
+  y = emit::reshape(editor, y, {0, patient.known_size(node.inputs[1], 0), -1});
   y = editor.add("Mul", {y, emit::unsqueeze(editor, node.inputs[1], {1})});
-  y = editor.add("Add", {y, emit::unsqueeze(editor, input_of(node, 2), {1})});
+  y = editor.add("Add", {y, emit::unsqueeze(editor, node.inputs[2], {1})});
   return editor.add("Reshape", {y, editor.add("Shape", {x})});
 }
 
 std::string mean_variance_normalization(Editor& editor, const Node& node) {
   const Axes axes = node.attribute("axes") != nullptr ? ints_of(node, "axes") : Axes{0, 2, 3};
-  return normalized(editor, input_of(node, 0), axes, {editor.patient().known_type(input_of(node, 0)), 1e-18});
+  return normalized(editor, node.inputs[0], axes, {editor.patient().known_type(node.inputs[0]), 1e-18});
 }
 
 std::string lp_normalization(Editor& editor, const Node& node) {
-  const std::string x = input_of(node, 0);
+  const std::string x = node.inputs[0];
   const DataType type = editor.patient().known_type(x);
   const std::string norm =
       emit::reduce(editor, int_of(node, "p", 2) == 1 ? "ReduceL1" : "ReduceL2", x, {int_of(node, "axis", -1)});
@@ -79,7 +79,7 @@ std::string lp_normalization(Editor& editor, const Node& node) {
 
 std::string lp_pool(Editor& editor, const Node& node) {
   if (int_of(node, "ceil_mode", 0) != 0) fail("it rounds its size up");
-  const DataType type = editor.patient().known_type(input_of(node, 0));
+  const DataType type = editor.patient().known_type(node.inputs[0]);
   const auto power = static_cast<double>(int_of(node, "p", 2));
   Node pool = node;
   erase_attribute(pool, "p");
@@ -101,7 +101,7 @@ std::string fused_conv(Editor& editor, const Node& node) {
   erase_attribute(conv, "activation_params");
   conv.inputs.resize(std::min<size_t>(conv.inputs.size(), 3));
   const std::string sum = editor.add("Conv", conv.inputs, conv.attributes);
-  std::string y = input_of(node, 3).empty() ? sum : editor.add("Add", {sum, node.inputs[3]});
+  std::string y = node.inputs[3].empty() ? sum : editor.add("Add", {sum, node.inputs[3]});
   if (activation.empty()) return y;
   if (is_listed(activation, "Relu Sigmoid Tanh")) return editor.add(activation, {y});
   if (activation == "LeakyRelu" && !parameters.empty())
@@ -115,7 +115,7 @@ std::string fused_conv(Editor& editor, const Node& node) {
 
 /// Of the integers at `input`, whose scale and zero point are the next two inputs.
 std::string dequantized(Editor& editor, const Node& node, size_t input, int64_t axis) {
-  const Names inputs = {input_of(node, input), input_of(node, input + 1), input_of(node, input + 2)};
+  const Names inputs = {node.inputs[input], node.inputs[input + 1], node.inputs[input + 2]};
   if (editor.patient().known_value(inputs[1]).count() == 1) return editor.add("DequantizeLinear", inputs);
   if (editor.opset() >= 13) return editor.add("DequantizeLinear", inputs, {onnx::int_attribute("axis", axis)});
   const Tensor integers = editor.patient().known_value(inputs[0]);
@@ -127,13 +127,13 @@ std::string dequantized(Editor& editor, const Node& node, size_t input, int64_t 
 }
 
 std::string quantized(Editor& editor, const Node& node, const std::string& x, size_t scale_input) {
-  return editor.add("QuantizeLinear", {x, input_of(node, scale_input), input_of(node, scale_input + 1)});
+  return editor.add("QuantizeLinear", {x, node.inputs[scale_input], node.inputs[scale_input + 1]});
 }
 
 std::string quantized_conv(Editor& editor, const Node& node) {
   const Patient& patient = editor.patient();
   Names inputs = {dequantized(editor, node, 0, 1), dequantized(editor, node, 3, 0)};
-  if (!input_of(node, 8).empty()) {
+  if (!node.inputs[8].empty()) {
     const Tensor bias = converted(patient.known_value(node.inputs[8]), DataType::float32);
     std::vector<double> scales = to_vector<double>(patient.known_value(node.inputs[4]));
     for (double& scale : scales) scale *= to_vector<double>(patient.known_value(node.inputs[1])).at(0);
