@@ -50,6 +50,13 @@ class Patient {
   Tensor fixed(const std::string& name) const;
   Tensor known_value(const std::string& name) const;
   std::vector<int64_t> known_ints(const std::string& name) const { return to_vector<int64_t>(known_value(name)); }
+  /// Of a tensor with one element.
+  template <class Number>
+  Number known_number(const std::string& name) const {
+    const std::vector<Number> numbers = to_vector<Number>(known_value(name));
+    if (numbers.size() != 1) fail("\"{}\" holds {} numbers, and should hold one", name, numbers.size());
+    return numbers[0];
+  }
 
   std::optional<DataType> type(const std::string& name) const;
   DataType known_type(const std::string& name) const;

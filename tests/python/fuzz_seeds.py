@@ -11,6 +11,7 @@ import numpy as np
 from harness import kiln
 from onnx import numpy_helper
 from random_graphs import STEPS, RandomGraph
+from test_doctor_operators import LACKING
 from test_operator_forms import FORMS, parsed
 
 LARGEST = 6000
@@ -78,7 +79,7 @@ def seeds():
     models = onnx_files()
     return {
         "onnx": models,
-        "doctor": models,
+        "doctor": models + [case.values[1].SerializeToString() for case in LACKING],
         "engine": engine_files(),
         "npy": npy_files(),
         "ranges": encoded(

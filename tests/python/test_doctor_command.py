@@ -88,6 +88,13 @@ def test_a_faulty_scale_in_a_node_that_is_cut_short_is_no_crash(op, tmp_path):
         assert "its scale is negative" in kiln("build", path, "-o", tmp_path / "m.kiln", status=1).stderr
 
 
+@pytest.mark.parametrize("node", ["CumSum(x, none)", "OneHot(x, none, pair)"])
+def test_an_empty_tensor_where_a_number_belongs_is_named(node, tmp_path):
+    model = model_of(13, X + f"{{ y = {node} }}", none=np.zeros(0, np.int64), pair=[0.0, 1.0])
+    finding = findings(saved(model, tmp_path), "--tensorrt", "7.1", status=1)["missing-operator"]
+    assert not finding["repairable"] and '"none" holds 0 numbers' in finding["message"]
+
+
 @pytest.mark.parametrize(
     "options", ["--tensorrt 6", "--tensorrt eight", "--jetpack 3.3", "--tensorrt 8.2 --jetpack 4.6"]
 )

@@ -14,7 +14,7 @@ std::optional<int64_t> class_count(const Patient& patient) {
     if (scores != nullptr && scores->type.rank() > 2) return scores->type.shape[2];
   }
   const std::string task = metadata_of(patient.model(), "task");
-  if (task == "pose") return std::nullopt;
+  if (task == "pose" || patient.model().graph.outputs.empty()) return std::nullopt;
   if (task == "classify") {
     const KnownTensor* scores = find_tensor(patient.trial(), patient.model().graph.outputs.at(0).name);
     return scores != nullptr && scores->type.rank() == 2 ? std::optional(scores->type.shape[1]) : std::nullopt;

@@ -113,7 +113,7 @@ std::string one_hot(Editor& editor, const Node& node) {
   const Patient& patient = editor.patient();
   const size_t rank = patient.known_shape(node.inputs[0]).size() + 1;
   const int64_t axis = checked_axis(int_of(node, "axis", -1), rank);
-  const std::string depth = emit::ints(editor, {patient.known_ints(node.inputs[1]).at(0)});
+  const std::string depth = emit::ints(editor, {patient.known_number<int64_t>(node.inputs[1])});
   const std::string indices = emit::unsqueeze(editor, emit::cast(editor, node.inputs[0], DataType::int64), {axis});
   const std::string from_end = editor.add("Add", {indices, depth});
   const std::string is_hot =
@@ -153,7 +153,7 @@ std::string cumulative_sum(Editor& editor, const Node& node) {
   const std::string x = node.inputs[0];
   const DataType type = patient.known_type(x);
   if (!is_float(type)) fail("TensorRT multiplies no integer matrices");
-  const int64_t axis = patient.known_ints(node.inputs[1]).at(0), size = patient.known_size(x, axis);
+  const int64_t axis = patient.known_number<int64_t>(node.inputs[1]), size = patient.known_size(x, axis);
   require_small(size * size);
   const Tensor ones = probe(node, editor.opset(), {identity_matrix(size), make_tensor<int64_t>({}, {1})});
   return emit::along_axis(editor, x, patient.known_shape(x).size(), axis, [&](const std::string& rows) {

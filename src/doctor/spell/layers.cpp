@@ -136,7 +136,7 @@ std::string quantized_conv(Editor& editor, const Node& node) {
   if (!node.inputs[8].empty()) {
     const Tensor bias = converted(patient.known_value(node.inputs[8]), DataType::float32);
     std::vector<double> scales = to_vector<double>(patient.known_value(node.inputs[4]));
-    for (double& scale : scales) scale *= to_vector<double>(patient.known_value(node.inputs[1])).at(0);
+    for (double& scale : scales) scale *= patient.known_number<double>(node.inputs[1]);
     inputs.push_back(editor.constant(
         scaled(bias, Channels::of(bias.shape(), 0, std::ssize(scales)), scales, std::vector<double>(scales.size()))));
   }
