@@ -21,7 +21,7 @@ Place current_gpu() {
   static const cuda::DriverCall<int*> get_device("cuCtxGetDevice");
   if (!cuda_unavailable_reason().empty()) return {};
   int ordinal = 0;
-  return get_device.attempt(&ordinal) == 0 ? ordinal : 0;
+  return current_context() != nullptr && get_device.attempt(&ordinal) == 0 ? ordinal : 0;
 }
 
 bool has_foreign_context() {

@@ -1,7 +1,6 @@
 #include "ops/elementwise.h"
 
 #include <array>
-#include <limits>
 
 #include "ops/strided.h"
 #include "ops/support.h"
@@ -26,24 +25,6 @@ DataType result_type(const ScalarFunction& function, DataType operand) {
   if (op == ScalarOp::cast || op == ScalarOp::quantize) return function.to;
   const bool compares = op == ScalarOp::is_nan || (op >= ScalarOp::equal && op <= ScalarOp::less_equal);
   return compares ? DataType::boolean : operand;
-}
-
-/// Only the functions that depend on the top bit's meaning differ from the signed ones.
-uint64_t apply_unsigned(const ScalarFunction& function, uint64_t a, uint64_t b, uint64_t c) {
-  // clang-format off
-  switch (function.op) {
-    case ScalarOp::abs: case ScalarOp::relu: return a;
-    case ScalarOp::sign: return std::min<uint64_t>(a, 1);
-    case ScalarOp::div: return b == 0 ? 0 : a / b;
-    case ScalarOp::mod: case ScalarOp::fmod: return b == 0 ? 0 : a % b;
-    case ScalarOp::min: return std::min(a, b);
-    case ScalarOp::max: return std::max(a, b);
-    case ScalarOp::less: return static_cast<uint64_t>(a < b);
-    case ScalarOp::less_equal: return static_cast<uint64_t>(a <= b);
-    case ScalarOp::shift_right: return b < std::numeric_limits<uint64_t>::digits ? a >> b : 0;
-    default: return apply(function, static_cast<int64_t>(a), static_cast<int64_t>(b), static_cast<int64_t>(c));
-  }
-  // clang-format on
 }
 
 template <class To, class From>
@@ -86,13 +67,7 @@ void compute(const ScalarFunction& function, Tensors inputs, Tensor& output) {
       for (size_t i = 0; i < inputs.size(); ++i) {
         load<Wide>(inputs[i], rows.offset(i) + done * rows.step(i), rows.step(i), {operands[i].data(), length});
       }
-      for (size_t i = 0; i < length; ++i) {
-        if constexpr (std::is_unsigned_v<Wide>) {
-          a[i] = apply_unsigned(function, a[i], b[i], c[i]);
-        } else {
-          a[i] = apply(function, a[i], b[i], c[i]);
-        }
-      }
+      for (size_t i = 0; i < length; ++i) a[i] = apply(function, a[i], b[i], c[i]);
       store<Wide>({a.data(), length}, output, written);
       written += static_cast<int64_t>(length);
     }

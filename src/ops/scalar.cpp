@@ -159,4 +159,22 @@ int64_t apply(const ScalarFunction& function, int64_t a, int64_t b, int64_t c) {
   // clang-format on
 }
 
+// Only the functions that depend on the top bit's meaning differ from the signed ones.
+uint64_t apply(const ScalarFunction& function, uint64_t a, uint64_t b, uint64_t c) {
+  // clang-format off
+  switch (function.op) {
+    case ScalarOp::abs: case ScalarOp::relu: return a;
+    case ScalarOp::sign: return std::min<uint64_t>(a, 1);
+    case ScalarOp::div: return b == 0 ? 0 : a / b;
+    case ScalarOp::mod: case ScalarOp::fmod: return b == 0 ? 0 : a % b;
+    case ScalarOp::min: return std::min(a, b);
+    case ScalarOp::max: return std::max(a, b);
+    case ScalarOp::less: return static_cast<uint64_t>(a < b);
+    case ScalarOp::less_equal: return static_cast<uint64_t>(a <= b);
+    case ScalarOp::shift_right: return b < std::numeric_limits<uint64_t>::digits ? a >> b : 0;
+    default: return apply(function, static_cast<int64_t>(a), static_cast<int64_t>(b), static_cast<int64_t>(c));
+  }
+  // clang-format on
+}
+
 }  // namespace kiln

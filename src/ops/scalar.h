@@ -56,5 +56,6 @@ std::string_view name_of(ScalarOp op);
 /// type, which is all that `cast` does.
 double apply(const ScalarFunction& function, double a, double b = 0, double c = 0);
 int64_t apply(const ScalarFunction& function, int64_t a, int64_t b = 0, int64_t c = 0);
+uint64_t apply(const ScalarFunction& function, uint64_t a, uint64_t b = 0, uint64_t c = 0);
 
 }  // namespace kiln

@@ -31,7 +31,7 @@ void merge_runs(Merge merge, const Runs& runs, const Tensor& updates, Tensor& ou
 void scatter(Merge merge, const Runs& runs, Tensors inputs, Tensor& output) {
   std::memcpy(output.data(), inputs[0].data(), output.bytes());
   if (merge != Merge::replace) {
-    return (is_float(output.type()) ? merge_runs<double> : merge_runs<int64_t>)(merge, runs, inputs[2], output);
+    return visit_wide_type(output.type(), [&]<class T>(T) { merge_runs<T>(merge, runs, inputs[2], output); });
   }
   const size_t size = size_of(output.type());
   const char* update = inputs[2].data<char>();

@@ -138,7 +138,7 @@ def test_the_detector_fails_on_the_frame_that_gives_an_index_out_of_range(tmp_pa
     table[0, 0] = [32, 32, 20, 20, 1, 1]
     ports = [tensor_info("images", [1, 3, 64, 64])], [tensor_info("output0", table.shape)]
     model = save_model(tmp_path / "m.onnx", nodes, *ports, constants={"table": table})
-    detector = kilnrt.Detector(kilnrt.build(model, effort=0), head="yolov5")
+    detector = kilnrt.Detector(kilnrt.build(model, effort=0), traits=kilnrt.Traits(head="yolov5"))
     black, white = (np.full((64, 64, 3), value, np.uint8) for value in (0, 255))
     for frames in ([white], [white] * 5):
         with pytest.raises(kilnrt.Error, match="out of range"):

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <limits>
 
+#include "ops/support.h"
+
 namespace kiln::cpu {
 namespace {
 
@@ -51,6 +53,11 @@ void put(char* values, DataType type, int64_t index, int64_t value) {
   } else {
     reinterpret_cast<int64_t*>(values)[index] = narrowed(value, type);
   }
+}
+
+void put(char* values, DataType type, int64_t index, uint64_t value) {
+  if (type != DataType::float32) return put(values, type, index, static_cast<int64_t>(value));
+  reinterpret_cast<float*>(values)[index] = static_cast<float>(value);
 }
 
 void put(char* values, DataType type, int64_t index, double value) {
@@ -163,8 +170,7 @@ void Program::apply_each(const Register& result, int64_t count, char* scratch) c
           apply(instruction.function, operand(0), operand(1), operand(2)));
     }
   };
-  if (types[last] == DataType::float32) return apply_as(double{});
-  apply_as(int64_t{});
+  visit_wide_type(types[last], apply_as);
 }
 
 void Program::run_piece(Bases bases, const Region& region, const Matrix& sums, char* scratch) const {

@@ -124,7 +124,7 @@ DEVICE T shift_left(T a, T b) {
 
 template <class T>
 DEVICE T shift_right(T a, T b) {
-  return wrapping(b) < 8 * sizeof(T) ? T(a >> b) : T(0);
+  return wrapping(b) < 8 * sizeof(T) ? T(a >> b) : T(is_negative(a) ? -1 : 0);
 }
 
 template <class To, class From>
