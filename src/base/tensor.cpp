@@ -1,30 +1,12 @@
 #include "base/tensor.h"
 
-#include <cmath>
 #include <cstdlib>
-#include <limits>
 #include <utility>
 
 namespace kiln {
 namespace {
 
 constexpr size_t cache_line = 64;
-
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::is_same_v<From, Half>) {
-    return convert<To>(static_cast<float>(value));
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return Half(static_cast<float>(value));
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
-    using Limits = std::numeric_limits<To>;
-    if (std::isnan(value)) return 0;
-    if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    return value >= static_cast<From>(Limits::max()) ? Limits::max() : static_cast<To>(value);
-  } else {
-    return static_cast<To>(value);
-  }
-}
 
 }  // namespace
 
@@ -77,7 +59,7 @@ Tensor converted(const Tensor& tensor, DataType type) {
   visit_type(tensor.type(), [&]<class From>(From) {
     visit_type(type, [&]<class To>(To) {
       const From* from = tensor.data<From>();
-      std::transform(from, from + tensor.count(), result.data<To>(), convert<To, From>);
+      std::transform(from, from + tensor.count(), result.data<To>(), converted_value<To, From>);
     });
   });
   return result;

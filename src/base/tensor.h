@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -83,7 +85,24 @@ Tensor make_tensor(const Shape& shape, const std::vector<T>& values) {
   return tensor;
 }
 
-/// As a C cast converts, except that floats saturate into integers and NaN becomes 0. Shares `tensor` if it has `type`.
+/// As a C cast converts, except that floats saturate into integers and NaN becomes 0.
+template <class To, class From>
+To converted_value(From value) {
+  if constexpr (std::is_same_v<From, Half>) {
+    return converted_value<To>(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, Half>) {
+    return Half(static_cast<float>(value));
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
+    using Limits = std::numeric_limits<To>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    return value >= static_cast<From>(Limits::max()) ? Limits::max() : static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Each element as converted_value() gives it. Shares `tensor` if it has `type`.
 Tensor converted(const Tensor& tensor, DataType type);
 
 /// Every element, converted.

@@ -64,7 +64,11 @@ void Treatment::run(std::span<const Finder> finders) {
     remaining_.clear();
     for (const Finder finder : finders) {
       std::vector<Finding> left;
-      while (repair_once(finder, left)) KILN_ASSERT(++turns < most_turns);
+      while (repair_once(finder, left)) {
+        if (++turns < most_turns) continue;
+        throw Error("a fault comes back after each repair, so the model is probably malformed",
+                    "check it with onnx.checker, and export it again");
+      }
       remaining_.insert(remaining_.end(), left.begin(), left.end());
     }
   }

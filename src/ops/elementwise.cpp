@@ -27,20 +27,11 @@ DataType result_type(const ScalarFunction& function, DataType operand) {
   return compares ? DataType::boolean : operand;
 }
 
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::is_same_v<To, Half> || std::is_same_v<From, Half>) {
-    return static_cast<To>(static_cast<float>(value));
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
 template <class Wide>
 void load(const Tensor& tensor, int64_t offset, int64_t step, std::span<Wide> values) {
   visit_type(tensor.type(), [&]<class T>(T) {
     for (Wide& value : values) {
-      value = convert<Wide>(tensor.data<T>()[offset]);
+      value = converted_value<Wide>(tensor.data<T>()[offset]);
       offset += step;
     }
   });
@@ -49,7 +40,7 @@ void load(const Tensor& tensor, int64_t offset, int64_t step, std::span<Wide> va
 template <class Wide>
 void store(std::span<const Wide> values, Tensor& tensor, int64_t offset) {
   visit_type(tensor.type(), [&]<class T>(T) {
-    for (const Wide value : values) tensor.data<T>()[offset++] = convert<T>(value);
+    for (const Wide value : values) tensor.data<T>()[offset++] = converted_value<T>(value);
   });
 }
 

@@ -95,6 +95,18 @@ def test_an_empty_tensor_where_a_number_belongs_is_named(node, tmp_path):
     assert not finding["repairable"] and '"none" holds 0 numbers' in finding["message"]
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("scale", [4e18, 1e19, np.inf])
+def test_a_resize_by_a_huge_scale_is_listed_and_left(scale, tmp_path):
+    model = model_of(13, X + "{ y = Resize(x, , scales) }", scales=[1.0, scale])
+    assert not findings(saved(model, tmp_path), "--tensorrt", "7.1", status=1)["resize-mode"]["repairable"]
+
+
+def test_a_fault_that_no_repair_removes_ends_in_a_message(tmp_path):
+    path = saved(model_of(13, "(uint8[4] x) => (float y) { y = Constant<value_float=1.0>(x) }"), tmp_path)
+    assert "comes back after each repair" in kiln("doctor", path, "--tensorrt", "8.6", status=1).stderr
+
+
 @pytest.mark.parametrize(
     "options", ["--tensorrt 6", "--tensorrt eight", "--jetpack 3.3", "--tensorrt 8.2 --jetpack 4.6"]
 )

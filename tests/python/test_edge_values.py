@@ -134,6 +134,13 @@ def test_integers_keep_their_order_in_reductions_and_scatters(run, dtype):
     assert_same(got, [pairs.min(0), pairs.max(0)] * 2 + [pairs.argmin(0), pairs.argmax(0)])
 
 
+@pytest.mark.parametrize("dtype", INTEGER_TYPES)
+def test_quantizing_saturates(run, dtype):
+    inputs = {"x": np.float32([-3e38, 0, 3e38]), "scale": np.float32(1), "zero": np.zeros((), dtype)}
+    (got,) = outputs_of(run, [("QuantizeLinear", list(inputs), {})], **inputs)
+    assert got.tolist() == [np.iinfo(dtype).min, 0, np.iinfo(dtype).max]
+
+
 def test_floats_pass_infinities_and_nans_on(run):
     for title, oracle, operands, got in results(run, FLOAT_FORMS, FLOAT_EDGES):
         with np.errstate(all="ignore"):

@@ -1,8 +1,6 @@
 #include "cpu/formula/program.h"
 
-#include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "ops/support.h"
 
@@ -29,14 +27,7 @@ int64_t narrowed(int64_t value, DataType type) {
 
 int64_t saturated(double value, DataType type) {
   return visit_type(type, [&]<class T>(T) -> int64_t {
-    if constexpr (std::is_same_v<T, bool>) {
-      return static_cast<int64_t>(value != 0);
-    } else if constexpr (std::is_integral_v<T>) {
-      using Limits = std::numeric_limits<T>;
-      if (value >= static_cast<double>(Limits::max())) return Limits::max();
-      if (value <= static_cast<double>(Limits::min())) return Limits::min();
-      return std::isnan(value) ? 0 : static_cast<T>(value);
-    }
+    if constexpr (std::is_integral_v<T>) return converted_value<T>(value);
     return 0;
   });
 }

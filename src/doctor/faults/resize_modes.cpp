@@ -11,6 +11,8 @@
 namespace kiln::doctor {
 namespace {
 
+constexpr int64_t longest_probed_axis = 4096;
+
 struct Modes {
   std::string mode, coordinates, rounding;
   bool has_sizes;
@@ -50,8 +52,7 @@ std::string lacking(const Exam& exam, const Node& node) {
 
 /// [input size, output size]: the weight of each input element in each output element.
 Tensor weights_along(const Editor& editor, const Node& node, int64_t size, int64_t new_size, float scale) {
-  constexpr int64_t largest_size = 4096;
-  if (std::max(size, new_size) > largest_size) fail("an axis is longer than {}", largest_size);
+  if (std::max(size, new_size) > longest_probed_axis) fail("an axis is longer than {}", longest_probed_axis);
   const Tensor matrix = identity_matrix(size).reshaped({1, 1, size, size});
   const Tensor none(DataType::float32, {0});
   const Tensor result =
@@ -76,7 +77,7 @@ bool only_repeats(const Editor& editor, const Node& node, const std::vector<floa
   if (modes.mode != "nearest" || modes.coordinates == "align_corners") return false;
   return std::all_of(scales.begin(), scales.end(), [&](float scale) {
     constexpr int64_t size = 3;
-    if (scale < 1 || scale != std::floor(scale)) return false;
+    if (scale < 1 || scale > longest_probed_axis || scale != std::floor(scale)) return false;
     const auto times = static_cast<int64_t>(scale);
     const std::vector<int64_t> sources = nearest_sources(weights_along(editor, node, size, size * times, scale));
     for (int64_t place = 0; place < std::ssize(sources); ++place) {
