@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness import tensor_info
 from model_runner import DEVICE, Runner, assert_same
-from onnx import helper
+from onnx import defs, helper
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +49,9 @@ INTEGER_FORMS = [
     ("BitShift", {"direction": "LEFT"}, lambda a, b: a << places(b)),
     ("BitShift", {"direction": "RIGHT"}, lambda a, b: a >> places(b)),
 ]
+NAMED_AS_IN_NUMPY = ["Abs", "Sign", "Reciprocal", "Sqrt", "Exp", "Log", "Floor", "Ceil", "Tanh"]
 FLOAT_FORMS = [
-    *((name, {}, getattr(np, name.lower())) for name in "Abs Sign Reciprocal Sqrt Exp Log Floor Ceil Tanh".split()),
+    *((name, {}, getattr(np, name.lower())) for name in NAMED_AS_IN_NUMPY),
     ("Round", {}, np.rint),
     ("Erf", {}, np.vectorize(math.erf)),
     ("Relu", {}, lambda a: np.maximum(a, 0)),
@@ -71,8 +72,6 @@ FLOAT_FORMS = [
     ("GreaterOrEqual", {}, np.greater_equal),
     ("Equal", {}, np.equal),
 ]
-UNARY = {"Abs", "Neg", "Sign", "BitwiseNot", "Reciprocal", "Sqrt", "Exp", "Log", "Floor", "Ceil", "Tanh", "Round"}
-UNARY |= {"Erf", "Relu", "Sigmoid", "Softplus", "LeakyRelu", "IsNaN", "IsInf"}
 PREDICATES = {"Less", "GreaterOrEqual", "Equal", "IsNaN", "IsInf"}
 INTEGER_TYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 FLOAT_SIZES = [0.0, 1e-20, 0.5, 1, 2, 2.5, 3, 80, 200, 2**23 + 1, 3e38, math.inf]
@@ -89,6 +88,10 @@ def pairs_of(edges):
     return np.array(list(itertools.product(edges, repeat=2))).T
 
 
+def operand_count(name):
+    return min(defs.get_schema(name).max_input, 2)
+
+
 def outputs_of(run, nodes, **inputs):
     """`nodes` are an operator, the names of its inputs and its attributes. Each gives one output."""
     made = [helper.make_node(name, reads, [f"y{i}"], **attributes) for i, (name, reads, attributes) in enumerate(nodes)]
@@ -101,10 +104,10 @@ def outputs_of(run, nodes, **inputs):
 def results(run, forms, edges):
     """For each form: its title, its oracle, the operands and what Kiln makes of them."""
     a, b = pairs_of(edges)
-    nodes = [(name, ["a"] if name in UNARY else ["a", "b"], attributes) for name, attributes, _ in forms]
+    nodes = [(name, ["a", "b"][: operand_count(name)], attributes) for name, attributes, _ in forms]
     for (name, attributes, oracle), got in zip(forms, outputs_of(run, nodes, a=a, b=b), strict=True):
         assert got.dtype == (bool if name in PREDICATES else edges.dtype)
-        yield f"{name} {attributes}", oracle, (a,) if name in UNARY else (a, b), got
+        yield f"{name} {attributes}", oracle, (a, b)[: operand_count(name)], got
 
 
 @pytest.mark.parametrize("dtype", INTEGER_TYPES)
