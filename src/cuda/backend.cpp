@@ -212,6 +212,8 @@ std::string cuda_unavailable_reason(int ordinal) { return cuda::missing_for_devi
 
 std::string cuda_compiler_unavailable_reason(int cuda_major) { return cuda::missing_for_compiler(cuda_major); }
 
+std::string cuda_compiler_remedy(int cuda_major) { return cuda::remedy_for_compiler(cuda_major); }
+
 std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options, const CudaOptions& cuda) {
   return std::make_unique<cuda::CudaBackend>(options, cuda, cuda::device_for(cuda));
 }

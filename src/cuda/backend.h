@@ -19,6 +19,8 @@ struct CudaOptions {
 std::string cuda_unavailable_reason(int ordinal = 0);
 /// Likewise for building engines, which needs NVRTC.
 std::string cuda_compiler_unavailable_reason(int cuda_major = 0);
+/// What to install or update for that.
+std::string cuda_compiler_remedy(int cuda_major);
 
 /// Throws Error, saying what is missing, where there is neither a GPU nor a target.
 std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options, const CudaOptions& cuda = {});

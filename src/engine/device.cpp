@@ -48,15 +48,16 @@ Device device_for_build(const BuildOptions& options) {
   }
   device.cuda->cuda_major = options.cuda_major;
   if (!options.target.empty()) device.cuda->target_sm = parse_target(options.target);
-  if (automatic && options.target.empty() && !cuda_unavailable_reason().empty()) return {};
+  const bool may_use_cpu = automatic && options.target.empty();
+  if (may_use_cpu && !cuda_unavailable_reason().empty()) return {};
+  if (options.target.empty()) require(device, cuda_unavailable_reason(device.cuda->ordinal));
 
-  const std::string obstacle = obstacle_to_building(device);
-  if (automatic && options.target.empty() && !obstacle.empty()) {
-    log_warning("there is a GPU, but {}; building for the CPU", obstacle);
-    return {};
-  }
-  require(device, obstacle);
-  return device;
+  const std::string missing = cuda_compiler_unavailable_reason(options.cuda_major);
+  if (missing.empty()) return device;
+  const std::string remedy = cuda_compiler_remedy(options.cuda_major);
+  if (!may_use_cpu) throw Error(fmt::format("cannot use {}: {}", device.name(), missing), remedy);
+  log_warning("there is a GPU, but {}; building for the CPU. To use the GPU, {}", missing, remedy);
+  return {};
 }
 
 Device device_for_load(const std::string& wanted, const std::string& stored) {

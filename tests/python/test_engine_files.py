@@ -37,6 +37,14 @@ def build_for_a_gpu(model, engine, *options, cache):
     assert done.returncode == 0, done.stderr
 
 
+def test_a_missing_compiler_is_named_with_its_package(tmp_path):
+    arguments = ("build", write_model(tmp_path / "m.onnx"), "--target", "sm_87", "--jetpack", "5.1")
+    done = kiln(*arguments, "--shape", "1x3x8x8", "--effort", 0, status=None)
+    if done.returncode == 0:
+        pytest.skip("needs a machine without NVRTC 11")
+    assert "NVRTC 11" in done.stderr and "pip install nvidia-cuda-nvrtc-cu11" in done.stderr
+
+
 def test_names_do_not_reach_the_kernels_and_the_recipe_can_be_left_out(tmp_path):
     def kernels(name, prefix):
         model = write_model(tmp_path / f"{name}.onnx", prefix)

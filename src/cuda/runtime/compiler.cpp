@@ -22,7 +22,7 @@ std::vector<int> usable_majors(int wanted) {
 }
 
 std::string install_hint(int major) {
-  return fmt::format("install it with `pip install {}` or the CUDA {} toolkit, or name its folder in KILN_NVRTC_DIR",
+  return fmt::format("install NVRTC with `pip install {}` or the CUDA {} toolkit, or name its folder in KILN_NVRTC_DIR",
                      major >= 13 ? "nvidia-cuda-nvrtc" : fmt::format("nvidia-cuda-nvrtc-cu{}", major), major);
 }
 
@@ -42,11 +42,14 @@ std::string missing_for_compiler(int cuda_major) {
   return "NVRTC (libnvrtc), which compiles the GPU kernels, is not installed";
 }
 
+std::string remedy_for_compiler(int cuda_major) {
+  const std::vector<int> majors = usable_majors(cuda_major);
+  return majors.empty() ? "update the driver" : install_hint(majors.front());
+}
+
 void require_compiler(int cuda_major) {
   const std::string missing = missing_for_compiler(cuda_major);
-  if (missing.empty()) return;
-  const std::vector<int> majors = usable_majors(cuda_major);
-  throw Error(missing, majors.empty() ? "update the driver" : install_hint(majors.front()));
+  if (!missing.empty()) throw Error(missing, remedy_for_compiler(cuda_major));
 }
 
 CodeTarget choose_target(int sm, int cuda_major) {

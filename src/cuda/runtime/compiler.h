@@ -15,7 +15,9 @@ struct CodeTarget {
 
 /// What is missing for kernels to be compiled with that major CUDA version, or nothing. 0 is any that the driver loads.
 std::string missing_for_compiler(int cuda_major);
-/// Throws that as an Error, with what to install.
+/// What to install or update for that.
+std::string remedy_for_compiler(int cuda_major);
+/// Throws the two as an Error.
 void require_compiler(int cuda_major);
 
 /// Finds an NVRTC for the GPU. A GPU newer than every NVRTC gets PTX. Throws Error, saying what to install.
