@@ -1,1 +1,1 @@
-kiln_module(base fmt::fmt Threads::Threads)
+kiln_module(base fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})

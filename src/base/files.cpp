@@ -1,6 +1,8 @@
 #include "base/files.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -118,6 +120,16 @@ void write_file(const std::filesystem::path& path, std::span<const std::string_v
     errno = code;
     fail_to("write", path);
   }
+}
+
+std::filesystem::path own_code_file() {
+  // For a program, Dl_info's own name is argv[0], which need not be a path.
+  static const char marker = 0;
+  Dl_info symbol{};
+  void* loaded = nullptr;
+  const bool is_found = dladdr1(&marker, &symbol, &loaded, RTLD_DL_LINKMAP) != 0;
+  const std::string_view library = is_found ? static_cast<const link_map*>(loaded)->l_name : "";
+  return library.empty() ? "/proc/self/exe" : library;
 }
 
 }  // namespace kiln

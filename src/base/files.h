@@ -17,4 +17,7 @@ void release_pages(const Blob& blob);
 void write_file(const std::filesystem::path& path, std::span<const std::string_view> parts);
 inline void write_file(const std::filesystem::path& path, std::string_view content) { write_file(path, {&content, 1}); }
 
+/// A path, perhaps through a link, of the library or program that holds this code.
+std::filesystem::path own_code_file();
+
 }  // namespace kiln

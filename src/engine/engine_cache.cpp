@@ -1,9 +1,9 @@
 #include "engine/engine_cache.h"
 
-#include <dlfcn.h>
 #include <sys/stat.h>
 
 #include "base/disk_cache.h"
+#include "base/files.h"
 #include "base/log.h"
 
 namespace kiln {
@@ -15,10 +15,8 @@ constexpr std::string_view plans = "plans";
 
 /// Changes whenever the library or program that holds this code is built or installed anew.
 std::string code_identity() {
-  Dl_info code{};
-  const bool has_path = dladdr(plans.data(), &code) != 0 && code.dli_fname != nullptr;
   struct stat status{};
-  if (!has_path || stat(code.dli_fname, &status) != 0) stat("/proc/self/exe", &status);
+  if (stat(own_code_file().c_str(), &status) != 0) stat("/proc/self/exe", &status);
   return fmt::format("{} {}", status.st_size, status.st_mtime);
 }
 

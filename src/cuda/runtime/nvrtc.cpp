@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "cuda/codegen/kernel_files.h"
 
@@ -28,13 +29,11 @@ std::vector<std::string> matching_files(const std::string& pattern) {
 /// Patterns of the folders where toolkits and PyPI's packages put the library.
 std::vector<std::string> usual_folders() {
   std::vector<std::string> folders;
-  Dl_info self{};
-  if (dladdr(reinterpret_cast<void*>(&usual_folders), &self) != 0) {
-    std::filesystem::path above = self.dli_fname;
-    for (int level = 0; level < 3; ++level) {
-      above = above.parent_path();
-      if (!above.empty()) folders.push_back(above / "nvidia/*/lib");
-    }
+  std::error_code ignored;
+  std::filesystem::path above = std::filesystem::canonical(own_code_file(), ignored);
+  for (int level = 0; level < 3; ++level) {
+    above = above.parent_path();
+    if (!above.empty()) folders.push_back(above / "nvidia/*/lib");
   }
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}) {
     const char* root = std::getenv(variable);
