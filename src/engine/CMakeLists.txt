@@ -1,1 +1,1 @@
-kiln_module(engine kiln_cpu kiln_cuda kiln_doctor kiln_quant kiln_passes kiln_plan ${CMAKE_DL_LIBS})
+kiln_module(engine kiln_cpu kiln_cuda kiln_doctor kiln_quant kiln_passes kiln_plan)
