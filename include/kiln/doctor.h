@@ -9,27 +9,13 @@
 
 #include "kiln/engine.h"
 #include "kiln/export.h"
+#include "kiln/finding.h"
 
 namespace kiln {
 
-enum class Severity { note, warning, error };
-
-/// "note", "warning" or "error".
-KILN_API std::string_view name_of(Severity severity);
-
-struct Finding {
-  std::string code;  ///< the kind of fault, such as "bad-scale"; docs/troubleshooting.md lists them
-  Severity severity = Severity::error;
-  std::string node;  ///< empty for the file as a whole
-  std::string message;
-  std::string tensorrt_message;  ///< what TensorRT would print; empty where it says nothing, or its words are unknown
-  std::string remedy;
-  bool repairable = false;  ///< whether fix() repairs it under the same options
-};
-
 struct DoctorOptions {
   std::string tensorrt;                 ///< a release such as "8.2"; empty for the faults of the file itself
-  std::map<std::string, Shape> shapes;  ///< by input name, or "" for the only input; found by trial where not given
+  std::map<std::string, Shape> shapes;  ///< by input name, or "" for the only input; guessed where not given
   std::optional<Ranges> ranges;         ///< INT8 ranges that go with the model
 };
 
@@ -47,9 +33,6 @@ KILN_API Diagnosis diagnose(const std::filesystem::path& model, const DoctorOpti
 
 /// Explains the errors in the text that trtexec, or another program that uses TensorRT, printed.
 KILN_API Diagnosis explain_log(std::string_view log);
-
-/// EfficientNMS_TRT, BatchedNMS_TRT or its dynamic twin, or ONNX's own operators with the plugins' four outputs.
-enum class NmsForm { efficient, batched, standard };
 
 /// `ranges`, if set, are written into the model as Q/DQ nodes.
 struct FixOptions : DoctorOptions {

@@ -68,16 +68,16 @@ nb::tuple declared_fields(const onnx::ValueInfo& info) {
   return nb::make_tuple(text(info.name), text(name_of(type)), onnx::declared_shape(info));
 }
 
-/// What is known with the inputs' open sizes at `factor` times their defaults, and what could not be imported.
-nb::tuple survey_model(const onnx::Model& model, int64_t factor) {
-  const Survey found = without_gil([&] {
+/// What is known with the inputs' dynamic sizes at `factor` times their defaults, and what could not be imported.
+nb::tuple infer_model_shapes(const onnx::Model& model, int64_t factor) {
+  const ShapeInference found = without_gil([&] {
     const Profile profile = resolve_profile(model, {}, {}).inputs;
     std::map<std::string, Shape> shapes = by_name(profile, opt_shapes(profile));
     for (const onnx::ValueInfo& input : onnx::required_inputs(model.graph)) {
       const Shape declared = onnx::declared_shape(input).value();
       for (size_t axis = 0; axis < declared.size(); ++axis) shapes[input.name][axis] *= declared[axis] < 0 ? factor : 1;
     }
-    return survey(model, {.shapes = shapes});
+    return infer_shapes(model, {.shapes = shapes});
   });
   const auto fields = [](const KnownTensor& tensor) {
     return nb::make_tuple(text(name_of(tensor.type.type)), tensor.type.shape);
@@ -111,7 +111,7 @@ void bind_model(nb::module_& module) {
       .def("nodes", [](const Model& model) { return list_of(model.graph.nodes, node_fields); })
       .def("inputs", [](const Model& model) { return list_of(onnx::required_inputs(model.graph), declared_fields); })
       .def("outputs", [](const Model& model) { return list_of(model.graph.outputs, declared_fields); })
-      .def("survey", survey_model)
+      .def("infer_shapes", infer_model_shapes)
       .def("insert_node", insert_node)
       .def("declare_input", declare_input, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("declare_outputs", declare_outputs)

@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 # Commands register themselves, so their files are linked directly: a static library would drop them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(kiln ${sources})
-target_link_libraries(kiln PRIVATE kiln_vision kiln_media kiln_metrics kiln_engine CLI11::CLI11)
+target_link_libraries(kiln PRIVATE kiln_vision kiln_media kiln_metrics kiln_doctor kiln_engine CLI11::CLI11)
 set_target_properties(kiln PROPERTIES BUILD_RPATH "$ORIGIN")
 
 # Parsing arguments and printing take no time, and compile in half the time without optimisation.

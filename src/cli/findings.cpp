@@ -38,7 +38,7 @@ void declare_doctor_options(Options& options, DoctorOptions& target, std::filesy
   options.add("--jetpack VERSION", "The same by JetPack, such as 4.6.1",
               [set_release](const std::string& text) { set_release(tensorrt_of_jetpack(text)); });
   options
-      .add("--shape NAME=1x3x640x640", "An open input's shape (default: found by trial)",
+      .add("--shape NAME=1x3x640x640", "A dynamic input's shape (default: the first usual one that fits)",
            [&target](const std::string& text) {
              const auto [name, shape] = name_and_value(text);
              target.shapes[name] = parse_shape(shape);

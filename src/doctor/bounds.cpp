@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "doctor/values.h"
+#include "edit/values.h"
 
 namespace kiln::doctor {
 namespace {
@@ -11,8 +11,8 @@ Interval spanning(std::initializer_list<double> values) { return {std::min(value
 
 }  // namespace
 
-Bounds::Bounds(const Patient& patient) : patient_(patient) {
-  for (const Node* node : patient.nodes()) {
+Bounds::Bounds(const ModelIndex& model) : model_(model) {
+  for (const Node* node : model.nodes()) {
     for (size_t output = 0; output < node->outputs.size(); ++output) {
       const std::optional<Interval> found = of_result(*node, output);
       if (found && std::isfinite(found->magnitude())) known_[node->outputs[output]] = *found;
@@ -22,14 +22,14 @@ Bounds::Bounds(const Patient& patient) : patient_(patient) {
 
 std::optional<Interval> Bounds::of(const std::string& name) const {
   if (const auto found = known_.find(name); found != known_.end()) return found->second;
-  const KnownTensor* known = find_tensor(patient_.trial(), name);
+  const KnownTensor* known = model_.inference().find(name);
   if (known == nullptr || !known->constant) return std::nullopt;
   const Extremes extremes = extremes_of(known->constant);
   return extremes.all_finite ? std::optional(Interval{extremes.least, extremes.most}) : std::nullopt;
 }
 
 std::optional<Interval> Bounds::of_index(const Node& node) const {
-  const KnownTensor* data = find_tensor(patient_.trial(), node.inputs[0]);
+  const KnownTensor* data = model_.inference().find(node.inputs[0]);
   const std::optional<Shape> shape = data != nullptr ? data->type.shape : std::optional<Shape>();
   const int64_t axis = int_of(node, "axis", is(&node, "TopK") ? -1 : 0);
   if (!shape || axis < -std::ssize(*shape) || axis >= std::ssize(*shape)) return std::nullopt;
@@ -61,7 +61,7 @@ std::optional<Interval> Bounds::of_result(const Node& node, size_t output) const
   const auto first = known_.find(node.inputs[0]);
   if (first == known_.end()) return std::nullopt;
   if (moves_values(&node) || is(&node, "Cast TopK ReduceMax ReduceMin")) return first->second;
-  if (is(&node, "Conv") && is(patient_.producer(node.inputs[0]), "Softmax Transpose") && node.inputs[2].empty()) {
+  if (is(&node, "Conv") && is(model_.producer(node.inputs[0]), "Softmax Transpose") && node.inputs[2].empty()) {
     // YOLOv8 averages its box sizes under a Softmax with such a convolution.
     const std::optional<Interval> weights = first->second.magnitude() <= 1 ? of(node.inputs[1]) : std::nullopt;
     return weights ? std::optional(spanning({0, weights->least, weights->most})) : std::nullopt;

@@ -2,7 +2,8 @@
 
 #include <unordered_map>
 
-#include "doctor/patient.h"
+#include "doctor/names.h"
+#include "edit/model_index.h"
 
 namespace kiln::doctor {
 
@@ -15,7 +16,7 @@ struct Interval {
 /// Bounds that hold whatever the input, for the tensors that have them: what follows a Sigmoid or an ArgMax, say.
 class Bounds {
  public:
-  explicit Bounds(const Patient& patient);
+  explicit Bounds(const ModelIndex& model);
   std::optional<Interval> of(const std::string& name) const;
 
  private:
@@ -23,7 +24,7 @@ class Bounds {
   std::optional<Interval> of_index(const Node& node) const;
   std::optional<Interval> of_arithmetic(const Node& node) const;
 
-  const Patient& patient_;
+  const ModelIndex& model_;
   std::unordered_map<std::string, Interval> known_;
 };
 

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/log.h"
-#include "doctor/values.h"
+#include "edit/values.h"
 
 namespace kiln::doctor {
 namespace {
@@ -35,17 +35,17 @@ Tensor part_of(const Tensor& whole, int64_t index, int64_t count) {
   return part;
 }
 
-/// The inputs that the original takes in one piece, and how many such pieces the trial holds.
+/// The inputs that the original takes in one piece, and how many such pieces the whole batch holds.
 struct Pieces {
   Shapes shapes;
   int64_t count = 1;
 };
 
-Pieces pieces_of(const onnx::Model& model, const Trial& first, const Trial& trial) {
-  Pieces pieces{trial.shapes};
+Pieces pieces_of(const onnx::Model& model, const ShapeInference& first, const ShapeInference& inference) {
+  Pieces pieces{inference.shapes};
   for (const auto& [name, shape] : first.shapes) {
-    if (shape.size() < 2 || shape[0] == 0 || trial.shapes.at(name)[0] == shape[0]) continue;
-    return {with_batch(model, trial.shapes, shape[0]), 2};
+    if (shape.size() < 2 || shape[0] == 0 || inference.shapes.at(name)[0] == shape[0]) continue;
+    return {with_batch(model, inference.shapes, shape[0]), 2};
   }
   return pieces;
 }
@@ -86,14 +86,15 @@ Comparison compare_at(const onnx::Model& original, const onnx::Model& fixed, con
 
 }  // namespace
 
-std::vector<Comparison> compare(const onnx::Model& original, const Patient& fixed, const Names& outputs,
+std::vector<Comparison> compare(const onnx::Model& original, const ModelIndex& fixed, const Names& outputs,
                                 bool by_picture) {
   std::vector<Comparison> comparisons;
   try {
-    for (const Trial& trial : fixed.trials()) {
-      if (!comparisons.empty() && trial.shapes == fixed.trial().shapes) break;
-      const Pieces pieces = by_picture ? pieces_of(fixed.model(), fixed.trial(), trial) : Pieces{trial.shapes};
-      comparisons.push_back(compare_at(original, fixed.model(), outputs, pieces));
+    for (const ShapeInference& inference : fixed.inferences()) {
+      if (!comparisons.empty() && inference.shapes == fixed.inference().shapes) break;
+      const Pieces pieces =
+          by_picture ? pieces_of(fixed.proto(), fixed.inference(), inference) : Pieces{inference.shapes};
+      comparisons.push_back(compare_at(original, fixed.proto(), outputs, pieces));
     }
   } catch (const Error& error) {
     log_note("the files were not compared{}, since {}", comparisons.empty() ? "" : " at a second shape", error.what());

@@ -2,32 +2,71 @@
 
 #include "base/files.h"
 #include "doctor/compare.h"
-#include "doctor/nms.h"
 #include "doctor/ranges.h"
-#include "doctor/treatment.h"
+#include "doctor/rules.h"
+#include "heads/append_nms.h"
 #include "onnx/file.h"
 #include "quant/insert_qdq.h"
+#include "repair/repair_loop.h"
 
 namespace kiln {
 namespace doctor {
 namespace {
 
-/// These come first and once: every later finder needs the shapes that they restore, or has no use for what they drop.
-constexpr Finder first_finders[] = {find_local_functions, find_squeezed_constants, find_unchosen_outputs};
+using ReleaseRule = void (*)(ReleaseChecker&);
+
+/// A rule that every build applies too.
+template <void (*rule)(Checker&)>
+void shared(ReleaseChecker& checker) {
+  rule(checker);
+}
+
+/// These come first and once: every later rule needs the shapes that they restore, or has no use for what they drop.
+constexpr ReleaseRule first_rules[] = {find_local_functions, shared<find_squeezed_constants>, find_unchosen_outputs};
 
 /// In the order of their repairs.
-constexpr Finder finders[] = {
-    find_bad_scales,        find_squeezed_constants, find_collapsed_scores,   find_slice_assignments,
-    find_baked_batch,       find_nms_traps,          find_unsupported_nms,    find_uint8,
-    find_missing_operators, find_refused_quantizers, find_computed_constants, find_resize_modes,
-    find_refused_forms,     find_newer_opset,        find_clamped_int64,      find_fp16_overflow,
-    find_wrong_class_count, find_baked_size,         find_spare_outputs,      find_invalid_nodes};
+constexpr ReleaseRule rules[] = {shared<find_bad_scales>, shared<find_squeezed_constants>,
+                                 find_collapsed_scores,   find_slice_assignments,
+                                 find_baked_batch,        find_nms_traps,
+                                 find_unsupported_nms,    find_uint8,
+                                 find_missing_operators,  find_refused_quantizers,
+                                 find_computed_constants, find_resize_modes,
+                                 find_refused_forms,      find_newer_opset,
+                                 find_clamped_int64,      find_fp16_overflow,
+                                 find_wrong_class_count,  find_baked_size,
+                                 find_spare_outputs,      find_invalid_nodes};
 
 /// Those that refuse a sound file for some releases, the cheapest first.
-constexpr Finder release_finders[] = {
+constexpr ReleaseRule release_rules[] = {
     find_slice_assignments,  find_missing_operators,  find_nms_traps,    find_unsupported_nms, find_uint8,
     find_refused_quantizers, find_computed_constants, find_resize_modes, find_refused_forms,   find_newer_opset,
     find_clamped_int64};
+
+std::optional<Release> release_of(const DoctorOptions& options) {
+  return options.tensorrt.empty() ? std::nullopt : std::optional(Release::parse(options.tensorrt));
+}
+
+void run(RepairLoop& loop, std::span<const ReleaseRule> chosen, const FixOptions& options) {
+  std::vector<Rule> bound;
+  for (const ReleaseRule rule : chosen) {
+    bound.emplace_back([rule, &options](Checker& plain) {
+      ReleaseChecker checker{plain, options, release_of(options)};
+      rule(checker);
+    });
+  }
+  loop.run(bound);
+}
+
+/// Repairs nothing.
+std::vector<Finding> findings_of(ReleaseRule rule, const ModelIndex& model, const FixOptions& options,
+                                 std::optional<Release> release) {
+  std::deque<Fault> faults;
+  ReleaseChecker checker{{model, faults}, options, release};
+  rule(checker);
+  std::vector<Finding> findings;
+  for (Fault& fault : faults) findings.push_back(std::move(fault.finding));
+  return findings;
+}
 
 bool is_error(const Finding& finding) { return finding.severity == Severity::error; }
 
@@ -45,57 +84,56 @@ std::vector<Finding> in_order(std::vector<Finding> findings) {
   return findings;
 }
 
-std::vector<Finding> range_findings(const Patient& patient, const FixOptions& options) {
-  Exam exam{patient, options, release_of(options)};
-  find_range_faults(exam);
-  std::vector<Finding> findings;
-  for (const Fault& fault : exam.faults) findings.push_back(fault.finding);
-  return findings;
+std::vector<Finding> range_findings(const ModelIndex& model, const FixOptions& options) {
+  return findings_of(find_range_faults, model, options, release_of(options));
 }
 
 void append(std::vector<Finding>& findings, const std::vector<Finding>& more) {
   findings.insert(findings.end(), more.begin(), more.end());
 }
 
-/// Functions are opened for the examination's sake, and stay closed unless something else calls for it.
+/// Functions are inlined so that the rules can see into them. That alone is no reason to change the file.
 bool is_harmless_function(const Finding& finding) { return finding.code == "local-function" && !is_error(finding); }
 
 bool is_solved_by_qdq(const Finding& finding) {
   return is_listed(finding.code, "unequal-concat-scales ranges-need-qdq");
 }
 
-std::string oldest_release(const onnx::Model& original, const Treatment& treatment) {
+std::string oldest_release(const onnx::Model& original, const ModelIndex& model, const FixOptions& options) {
   for (const Release release : distinct_releases()) {
     if (!original.functions.empty() && release < first_with_functions) continue;
-    if (!treatment.has_error(release_finders, release)) return release.name();
+    const auto refuses = [&](ReleaseRule rule) {
+      return std::ranges::any_of(findings_of(rule, model, options, release), is_error);
+    };
+    if (std::ranges::none_of(release_rules, refuses)) return release.name();
   }
   return "";
 }
 
 Diagnosis examine(const onnx::Model& model, const FixOptions& options) {
   Diagnosis diagnosis{.tensorrt = options.tensorrt};
-  Treatment treatment(model, options);
-  treatment.run(first_finders);
-  diagnosis.findings = range_findings(treatment.patient(), options);
+  RepairLoop loop(model, options.shapes);
+  run(loop, first_rules, options);
+  diagnosis.findings = range_findings(loop.model(), options);
   for (Finding& finding : diagnosis.findings) finding.repairable = is_solved_by_qdq(finding);
-  const std::string oldest = options.tensorrt.empty() ? oldest_release(model, treatment) : "";
+  const std::string oldest = options.tensorrt.empty() ? oldest_release(model, loop.model(), options) : "";
 
-  treatment.run(finders);
+  run(loop, rules, options);
   const std::string command = options.tensorrt.empty() ? "kiln fix" : "kiln fix --tensorrt " + options.tensorrt;
-  for (Finding finding : treatment.repaired()) {
+  for (Finding finding : loop.repaired()) {
     if (is_harmless_function(finding)) continue;
     finding.remedy = fmt::format("run `{}` to {}", command, finding.remedy);
     diagnosis.findings.push_back(std::move(finding));
   }
-  append(diagnosis.findings, treatment.remaining());
+  append(diagnosis.findings, loop.remaining());
   diagnosis.findings = in_order(std::move(diagnosis.findings));
   if (std::none_of(diagnosis.findings.begin(), diagnosis.findings.end(), is_error)) diagnosis.oldest_tensorrt = oldest;
   return diagnosis;
 }
 
 /// Returns the findings that this settles.
-std::vector<Finding> write_ranges(Treatment& treatment, const FixOptions& options) {
-  std::vector<Finding> settled = range_findings(treatment.patient(), options);
+std::vector<Finding> write_ranges(RepairLoop& loop, const FixOptions& options) {
+  std::vector<Finding> settled = range_findings(loop.model(), options);
   std::erase_if(settled, [](const Finding& finding) { return finding.code != "unequal-concat-scales"; });
   for (Finding& finding : settled) finding.remedy = "give them all the widest range";
   settled.push_back({.code = "ranges-need-qdq",
@@ -103,52 +141,49 @@ std::vector<Finding> write_ranges(Treatment& treatment, const FixOptions& option
                      .message = "the model has no Q/DQ nodes",
                      .remedy = "write the ranges as Q/DQ nodes"});
   for (Finding& finding : settled) finding.repairable = true;
-  onnx::Model model = treatment.patient().model();
+  onnx::Model model = loop.model().proto();
   insert_qdq(model, with_shared_concat_ranges(model.graph, *options.ranges));
-  treatment.adopt(std::move(model));
+  loop.adopt(std::move(model));
   return settled;
 }
 
-FixReport repair(const onnx::Model& original, const std::filesystem::path& file, const FixOptions& options) {
+FixReport write_fixed(const onnx::Model& original, const std::filesystem::path& file, const FixOptions& options) {
   FixReport report;
-  Treatment treatment(original, options);
-  treatment.run(first_finders);
-  const Names compared = output_names(treatment.patient().model().graph);
-  const bool needs_nms = options.nms_form && !has_nms_plugin(treatment.patient().model());
-  if (options.ranges) report.repaired = write_ranges(treatment, options);
-  treatment.run(finders);
+  RepairLoop loop(original, options.shapes);
+  run(loop, first_rules, options);
+  const Names compared = output_names(loop.model().proto().graph);
+  const bool needs_nms = options.nms_form && !heads::has_nms_plugin(loop.model().proto());
+  if (options.ranges) report.repaired = write_ranges(loop, options);
+  run(loop, rules, options);
   if (needs_nms) {
-    Editor editor(treatment.patient());
-    append_nms(editor, options.nms, *options.nms_form, release_of(options));
-    treatment.adopt(editor.result());
+    Editor editor(loop.model());
+    const std::optional<Release> release = release_of(options);
+    heads::append_nms(editor, options.nms, {*options.nms_form, !release || *release >= first_with_dynamic_nms});
+    loop.adopt(editor.result());
     report.repaired.push_back({.code = "bare-head",
                                .severity = Severity::note,
                                .message = "the model ends ahead of NMS",
                                .remedy = "append decoding and NMS",
                                .repairable = true});
-    treatment.run(finders);
+    run(loop, rules, options);
   }
   FixOptions without_ranges = options;
   without_ranges.ranges.reset();
-  append(report.repaired, treatment.repaired());
-  report.remaining = range_findings(treatment.patient(), without_ranges);
-  append(report.remaining, treatment.remaining());
+  append(report.repaired, loop.repaired());
+  report.remaining = range_findings(loop.model(), without_ranges);
+  append(report.remaining, loop.remaining());
   report.remaining = in_order(std::move(report.remaining));
 
   const bool is_sound = std::all_of(report.repaired.begin(), report.repaired.end(), is_harmless_function);
   if (is_sound) report.repaired.clear();
-  write_file(file, onnx::write(is_sound ? original : treatment.patient().model()));
+  write_file(file, onnx::write(is_sound ? original : loop.model().proto()));
   if (options.compare && !is_sound)
-    report.comparisons = compare(original, treatment.patient(), compared, options.dynamic_batch);
+    report.comparisons = compare(original, loop.model(), compared, options.dynamic_batch);
   return report;
 }
 
 }  // namespace
 }  // namespace doctor
-
-std::string_view name_of(Severity severity) {
-  return severity == Severity::error ? "error" : severity == Severity::warning ? "warning" : "note";
-}
 
 Diagnosis diagnose(const std::filesystem::path& model, const DoctorOptions& options) {
   const FixOptions all_options{options};
@@ -174,7 +209,7 @@ FixReport fix(const std::filesystem::path& model, const std::filesystem::path& f
     throw Error(fixed.string() + ": the repaired model would replace the original", "give it another name");
   }
   const onnx::Model original = onnx::load(model);
-  return with_context(model.string(), [&] { return doctor::repair(original, fixed, options); });
+  return with_context(model.string(), [&] { return doctor::write_fixed(original, fixed, options); });
 }
 
 }  // namespace kiln

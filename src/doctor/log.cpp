@@ -55,7 +55,7 @@ constexpr KnownMessage known_messages[] = {
     {"static model does not take explicit shapes", "static-model",
      "shapes were given for a model whose inputs are fixed", "leave the shapes out, or run `kiln fix --dynamic-batch`"},
     {"no optimization profile has been defined", "missing-profile",
-     "the model has open sizes, and the build gives none", "give --minShapes, --optShapes and --maxShapes"},
+     "the model has dynamic sizes, and the build gives none", "give --minShapes, --optShapes and --maxShapes"},
     {"version tag does not match|magictag|engine plan file is not compatible|engine plan file is generated on an "
      "incompatible",
      "foreign-engine", "the engine was built by another TensorRT or for another GPU, or the file is no engine",
@@ -74,7 +74,7 @@ constexpr KnownMessage known_messages[] = {
     {"would overflow in fp16|fp32 infinity values", "fp16-overflow", "a constant is too large for FP16",
      "`kiln doctor MODEL` names it; keep its layer in FP32", Severity::warning},
     {"dynamic dimensions required for input", "missing-profile",
-     "trtexec set every open size to 1, height and width too", "give --shapes", Severity::warning},
+     "trtexec set every dynamic size to 1, height and width too", "give --shapes", Severity::warning},
     {"generated with int64 weights|outside the range of int32 was clamped", "clamped-int64",
      "INT64 constants were narrowed, which is nearly always harmless and not why a build fails",
      "`kiln doctor MODEL{}` names any that matter", Severity::note},

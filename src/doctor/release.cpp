@@ -98,8 +98,10 @@ std::optional<Release> first_release_with(std::string_view op_type) {
 }  // namespace kiln::doctor
 
 std::string kiln::tensorrt_of_jetpack(std::string_view jetpack) {
-  std::string_view name = jetpack;
-  if (split(name, ".").size() == 3 && name.ends_with(".0")) name.remove_suffix(2);
+  // A bare major version is its oldest release here, so that what passes holds for the whole series.
+  std::string name(jetpack);
+  if (name.find('.') == std::string::npos) name += name == "4" ? ".4" : ".0";
+  if (split(name, ".").size() == 3 && name.ends_with(".0")) name.resize(name.size() - 2);
   for (const doctor::Shipment& shipment : doctor::shipments) {
     if (doctor::is_listed(name, shipment.jetpacks)) return std::string(shipment.tensorrt);
   }

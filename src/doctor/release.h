@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "doctor/nodes.h"
+#include "doctor/names.h"
 
 /// What each TensorRT release knows, as read from NVIDIA's public sources.
 namespace kiln::doctor {
@@ -26,6 +26,7 @@ struct Release {
 };
 
 constexpr Release first_with_functions{10, 0};
+constexpr Release first_with_dynamic_nms{7, 2};
 
 /// Those at which some rule changes, oldest first.
 const std::vector<Release>& distinct_releases();

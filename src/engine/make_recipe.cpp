@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "doctor/before_build.h"
 #include "engine/engine_file.h"
 #include "engine/int8_recipe.h"
+#include "heads/append_nms.h"
 #include "onnx/file.h"
 #include "quant/lower.h"
+#include "repair/before_build.h"
 
 namespace kiln {
 namespace {
@@ -55,8 +56,8 @@ void adopt_model(Recipe& recipe, onnx::Model model, const BuildOptions& options)
 
   const std::map<std::string, Shape> shapes = by_name(recipe.inputs, opt_shapes(recipe.inputs));
   if (!options.outputs.empty()) select_outputs(model.graph, options.outputs);
-  doctor::repair_before_build(model, shapes, options.strict);
-  if (options.nms) doctor::append_nms(model, shapes, *options.nms);
+  repair::repair_before_build(model, shapes, options.strict);
+  if (options.nms) heads::append_nms(model, shapes, *options.nms);
 
   recipe.integer_sums = has_integer_sums(model);
   const bool has_scales = is_quantized(model) || !options.int8.ranges.empty() || options.int8.calibration;

@@ -24,7 +24,7 @@ struct NamedTensor {
 };
 
 struct Dimension {
-  int64_t size = -1;  ///< negative where it is open
+  int64_t size = -1;  ///< negative where it is dynamic
   std::string symbol;
   std::string unknown;
 };
@@ -123,9 +123,9 @@ Attribute float_attribute(std::string name, float value);
 Attribute string_attribute(std::string name, std::string value);
 Attribute tensor_attribute(std::string name, Tensor value);
 
-/// A negative size is open.
+/// A negative size is dynamic.
 ValueInfo make_value_info(std::string name, DataType type, const Shape& shape);
-/// -1 where a size is open; nothing where not even the rank is declared.
+/// -1 where a size is dynamic; nothing where not even the rank is declared.
 std::optional<Shape> declared_shape(const ValueInfo& info);
 /// Throws Error, naming the type, for a value that Kiln cannot hold.
 DataType declared_type(const ValueInfo& info);

@@ -39,7 +39,7 @@ class Message {
       Message inner(*this, field);
       fill(inner);
     }
-    // protozero drops an empty message, but a scalar's shape and an open size are just that.
+    // protozero drops an empty message, but a scalar's shape and a dynamic size are just that.
     if (file_.size() == before) add(field, std::string());
   }
 

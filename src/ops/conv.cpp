@@ -149,7 +149,7 @@ TensorType result_type(const Geometry& geometry, TensorTypes inputs, DataType op
   return {DataType::float32, shape};
 }
 
-/// Each position of `tensor` meets every weight once.
+/// Each position of `tensor` is multiplied by every weight once.
 int64_t flops_over(const TensorType& tensor, const TensorType& weights) {
   return 2 * (tensor.count() / tensor.shape[1]) * weights.count();
 }

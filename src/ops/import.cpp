@@ -151,9 +151,14 @@ std::vector<Tensor> evaluate(const onnx::Model& model, const NamedTensors& input
   return results;
 }
 
-Survey survey(const onnx::Model& model, const ImportOptions& options) {
+const KnownTensor* ShapeInference::find(const std::string& name) const {
+  const auto found = tensors.find(name);
+  return found == tensors.end() ? nullptr : &found->second;
+}
+
+ShapeInference infer_shapes(const onnx::Model& model, const ImportOptions& options) {
   onnx::require_bounded_calls(model);
-  Survey result;
+  ShapeInference result{.shapes = options.shapes};
   Graph graph;
   Importer importer(model, options, graph);
   for (const int index : importing::schedule(model.graph, nullptr)) {
@@ -164,11 +169,11 @@ Survey survey(const onnx::Model& model, const ImportOptions& options) {
       importer.add(node);
     } catch (const Error& error) {
       result.faults.push_back({index, error.what(), error.hint(), !unknown.empty()});
-      importer.abandon(node);
+      importer.mark_deferred(node);
     }
   }
   for (const onnx::NamedTensor& tensor : model.graph.initializers) {
-    if (!tensor.value) importer.abandon({.outputs = {tensor.name}});
+    if (!tensor.value) importer.mark_deferred({.outputs = {tensor.name}});
   }
   for (const std::string& name : tensor_names(model.graph)) {
     if (importer.is_deferred(name)) continue;

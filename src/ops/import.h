@@ -13,7 +13,7 @@ namespace kiln {
 using NamedTensors = std::map<std::string, Tensor>;
 
 struct ImportOptions {
-  std::map<std::string, Shape> shapes;  ///< by input name; needed where the model leaves a size open
+  std::map<std::string, Shape> shapes;  ///< by input name; needed where the model has a dynamic size
   NamedTensors values;                  ///< an input that is given a value becomes a constant
   std::vector<std::string> outputs;     ///< any tensors; empty for the model's own outputs
 };
@@ -42,8 +42,8 @@ struct Imported {
   std::optional<Remainder> remainder;
 };
 
-/// Binds shapes, folds constants and spells the needed nodes with Kiln's operators. Weights are shared with `model`.
-/// float16 is computed as float32, and remains only at inputs, at outputs, and as a round trip for a Cast.
+/// Binds shapes, folds constants and decomposes the needed nodes into Kiln's operators. Weights are shared with
+/// `model`. float16 is computed as float32, and remains only at inputs, at outputs, and as a round trip for a Cast.
 Imported import_model(const onnx::Model& model, const ImportOptions& options = {});
 
 /// The reference evaluation of a whole model: `outputs`, or else the model's own, in order.
@@ -62,14 +62,19 @@ struct KnownTensor {
   Tensor constant;  ///< set where the value is known at build time; float16 is held as float32
 };
 
-struct Survey {
+/// The types, shapes and constant values of a model's tensors, at one set of input shapes.
+struct ShapeInference {
+  std::map<std::string, Shape> shapes;  ///< of the inputs, as they were given
   std::vector<ImportFault> faults;
   /// Initializers and inputs too. It lacks what follows a fault, and what has a shape that depends on data.
   std::map<std::string, KnownTensor> tensors;
+
+  /// Null for a tensor that `tensors` lacks.
+  const KnownTensor* find(const std::string& name) const;
 };
 
 /// Imports every node, needed or not, and goes on past those that fail. Throws Error only for a fault in the inputs.
-Survey survey(const onnx::Model& model, const ImportOptions& options = {});
+ShapeInference infer_shapes(const onnx::Model& model, const ImportOptions& options = {});
 
 /// Whether import knows the node's operator. A call of a model-local function is not one.
 bool is_known_operator(const onnx::Node& node);

@@ -20,13 +20,13 @@ void require_parameters(TensorTypes inputs, int axis) {
   require_shape(inputs[1], {inputs[0].shape[axis]}, "scales");
 }
 
-/// Evaluates by folding the operator's spelling.
+/// Evaluates by folding the operator's decomposition.
 template <class Kind>
 Tensor folded(const Kind& op, Tensors inputs) {
   Graph graph;
   std::vector<ValueId> constants;
   for (const Tensor& input : inputs) constants.push_back(graph.add_constant(input));
-  return graph.constant(spell_with_elementwise(graph, op, constants));
+  return graph.constant(decompose(graph, op, constants));
 }
 
 /// Input `index` as float32, shaped to broadcast against x.
@@ -65,7 +65,7 @@ std::vector<TensorType> Dequantize::infer(TensorTypes inputs) const {
 
 void Dequantize::eval(Tensors inputs, std::span<Tensor> outputs) const { outputs[0] = folded(*this, inputs); }
 
-ValueId spell_with_elementwise(Graph& graph, const Quantize& op, const std::vector<ValueId>& inputs) {
+ValueId decompose(Graph& graph, const Quantize& op, const std::vector<ValueId>& inputs) {
   const ValueId zero = parameter(graph, inputs, 2, op.axis);
   ValueId level = build::binary(graph, ScalarOp::div, inputs[0], parameter(graph, inputs, 1, op.axis));
   const std::optional<float> one_zero = uniform_value(graph, zero);
@@ -78,7 +78,7 @@ ValueId spell_with_elementwise(Graph& graph, const Quantize& op, const std::vect
   return build::unary(graph, {.op = ScalarOp::quantize, .alpha = one_zero.value_or(0), .to = type}, level);
 }
 
-ValueId spell_with_elementwise(Graph& graph, const Dequantize& op, const std::vector<ValueId>& inputs) {
+ValueId decompose(Graph& graph, const Dequantize& op, const std::vector<ValueId>& inputs) {
   const ValueId zero = parameter(graph, inputs, 2, op.axis);
   ValueId level = build::cast(graph, inputs[0], DataType::float32);
   if (uniform_value(graph, zero) != 0.0F) level = build::binary(graph, ScalarOp::sub, level, zero);

@@ -19,7 +19,7 @@ struct Dequantize {
 };
 
 /// Adds the same computation as Elementwise nodes.
-ValueId spell_with_elementwise(Graph& graph, const Quantize& op, const std::vector<ValueId>& inputs);
-ValueId spell_with_elementwise(Graph& graph, const Dequantize& op, const std::vector<ValueId>& inputs);
+ValueId decompose(Graph& graph, const Quantize& op, const std::vector<ValueId>& inputs);
+ValueId decompose(Graph& graph, const Dequantize& op, const std::vector<ValueId>& inputs);
 
 }  // namespace kiln

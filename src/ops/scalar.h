@@ -49,7 +49,7 @@ constexpr int operand_count(ScalarOp op) {
   return op >= ScalarOp::add ? 2 : 1;
 }
 
-/// The enumerator's spelling.
+/// The enumerator's name.
 std::string_view name_of(ScalarOp op);
 
 /// The meaning of `function` on floats and on integers; comparisons give 0 or 1. The caller narrows the result to its

@@ -6,7 +6,7 @@
 // from the end; one out of range is an Error.
 namespace kiln {
 
-/// How an update meets the element that is there.
+/// ONNX's `reduction`: how an update combines with the existing element.
 enum class Merge { replace, add, multiply, max, min };
 
 struct ScatterElements {

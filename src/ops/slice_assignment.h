@@ -12,7 +12,7 @@ namespace kiln {
 /// steps. The updates then need only a reshape to its `sizes`. Throws Error for an index out of range.
 std::optional<Slice> assigned_slice(const Tensor& indices, const Shape& shape);
 
-/// `data` with `part` replaced by `updates`, of shape `part.sizes`, spelled with Slice, Reshape and Concat.
+/// `data` with `part` replaced by `updates`, of shape `part.sizes`, decomposed into Slice, Reshape and Concat.
 ValueId assign_slice(Graph& graph, ValueId data, const Slice& part, ValueId updates);
 
 }  // namespace kiln

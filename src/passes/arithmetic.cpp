@@ -32,8 +32,8 @@ std::optional<ValueId> simplified(Rewriter& rewriter, ScalarOp op, ValueId x, do
 }  // namespace
 
 Replacement spell_quantization(Rewriter& rewriter, const Node& node) {
-  if (const auto* op = node.op.as<Quantize>()) return {spell_with_elementwise(rewriter.builder(), *op, node.inputs)};
-  if (const auto* op = node.op.as<Dequantize>()) return {spell_with_elementwise(rewriter.builder(), *op, node.inputs)};
+  if (const auto* op = node.op.as<Quantize>()) return {decompose(rewriter.builder(), *op, node.inputs)};
+  if (const auto* op = node.op.as<Dequantize>()) return {decompose(rewriter.builder(), *op, node.inputs)};
   return {};
 }
 

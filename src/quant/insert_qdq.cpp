@@ -5,8 +5,9 @@
 #include <map>
 
 #include "base/log.h"
+#include "edit/editor.h"
+#include "edit/raise_opset.h"
 #include "quant/lower.h"
-#include "quant/model_editor.h"
 #include "quant/range_table.h"
 
 namespace kiln {
@@ -17,12 +18,12 @@ constexpr int64_t per_filter_opset = 13;
 
 /// Gives the result of a Concat, pooling or Resize the widest range of what it reads, unless it has its own.
 Ranges carried_forward(const onnx::Graph& graph, Ranges ranges) {
-  static constexpr std::string_view carriers[] = {"Concat", "MaxPool", "AveragePool", "Resize",  "Split",
-                                                  "Slice",  "Reshape", "Transpose",   "Identity"};
   std::erase_if(ranges,
                 [](const auto& entry) { return !std::isnormal(entry.second / int8_limit) || entry.second < 0; });
   for (const onnx::Node& node : graph.nodes) {
-    if (std::count(std::begin(carriers), std::end(carriers), node.op_type) == 0 || node.inputs.empty()) continue;
+    if (!edit::is(&node, "Concat MaxPool AveragePool Resize Split Slice Reshape Transpose Identity") ||
+        node.inputs.empty())
+      continue;
     const std::span data(node.inputs.data(), node.op_type == "Concat" ? node.inputs.size() : 1);
     if (!std::all_of(data.begin(), data.end(), [&](const std::string& name) { return ranges.contains(name); }))
       continue;
@@ -31,21 +32,6 @@ Ranges carried_forward(const onnx::Graph& graph, Ranges ranges) {
     for (const std::string& name : node.outputs) ranges.try_emplace(name, widest);
   }
   return ranges;
-}
-
-std::map<std::string, Tensor> float_filters(const onnx::Graph& graph) {
-  std::map<std::string, Tensor> filters;
-  const auto note = [&](const std::string& name, const Tensor& value) {
-    if (value && value.type() == DataType::float32 && value.shape().size() > 2 && value.count() > 0)
-      filters[name] = value;
-  };
-  for (const onnx::NamedTensor& initializer : graph.initializers) note(initializer.name, initializer.value);
-  for (const onnx::Node& node : graph.nodes) {
-    const onnx::Attribute* value = node.op_type == "Constant" ? node.attribute("value") : nullptr;
-    if (value != nullptr && !value->tensors.empty() && !node.outputs.empty())
-      note(node.outputs[0], value->tensors[0].value);
-  }
-  return filters;
 }
 
 /// An all-zero filter gets the scale 1, since TensorRT refuses 0.
@@ -64,52 +50,50 @@ Tensor filter_scales(const Tensor& weights) {
 
 class PairInserter {
  public:
-  PairInserter(ModelEditor& editor, const Ranges& ranges)
-      : editor_(editor),
-        graph_(editor.model().graph),
-        ranges_(carried_forward(graph_, ranges)),
-        filters_(float_filters(graph_)) {}
+  PairInserter(edit::Editor& editor, const Ranges& ranges)
+      : editor_(editor), model_(editor.model()), ranges_(carried_forward(model_.graph(), ranges)) {}
 
   /// Returns the number of convolutions that got pairs.
   int run() {
     int count = 0;
-    for (onnx::Node& node : std::exchange(graph_.nodes, {})) {
+    for (const onnx::Node& node : model_.graph().nodes) {
+      editor_.move_to(&node);
       if (is_quantizable(node)) {
-        node.inputs[0] = paired(node.inputs[0], make_tensor<float>({}, {ranges_[node.inputs[0]] / int8_limit}));
-        node.inputs[1] = paired(node.inputs[1], filter_scales(filters_[node.inputs[1]]));
+        onnx::Ports& inputs = editor_.edit(node).inputs;
+        inputs[0] = paired(inputs[0], make_tensor<float>({}, {ranges_[inputs[0]] / int8_limit}));
+        inputs[1] = paired(inputs[1], filter_scales(model_.stored(inputs[1])));
         ++count;
-      } else if (node.op_type == "Add") {
+      } else if (edit::is(&node, "Add")) {
         // A residual that is INT8 already lets the addition fuse with the convolution.
-        for (std::string& input : node.inputs) input = pairs_.contains(input) ? pairs_[input] : input;
+        for (std::string& input : editor_.edit(node).inputs) input = pairs_.contains(input) ? pairs_[input] : input;
       }
-      graph_.nodes.push_back(std::move(node));
     }
     return count;
   }
 
  private:
   bool is_quantizable(const onnx::Node& node) const {
-    return node.op_type == "Conv" && onnx::is_standard_domain(node.domain) && node.inputs.size() >= 2 &&
-           ranges_.contains(node.inputs[0]) && filters_.contains(node.inputs[1]);
+    const Tensor weights = model_.stored(node.inputs[1]);
+    return edit::is(&node, "Conv") && !node.outputs.empty() && ranges_.contains(node.inputs[0]) && weights &&
+           weights.type() == DataType::float32 && weights.shape().size() > 2 && weights.count() > 0;
   }
 
   /// The name of `tensor` after its Quantize and Dequantize.
   std::string paired(const std::string& tensor, const Tensor& scale) {
     if (const auto found = pairs_.find(tensor); found != pairs_.end()) return found->second;
-    onnx::Node node{.inputs = {tensor, editor_.add_constant(tensor + "/scale", scale),
-                               editor_.add_constant(tensor + "/zero_point", Tensor(DataType::int8, scale.shape()))}};
+    onnx::Node node{.inputs = {tensor, editor_.constant(scale, tensor + "/scale"),
+                               editor_.constant(Tensor(DataType::int8, scale.shape()), tensor + "/zero_point")}};
     if (!scale.shape().empty()) node.set(onnx::int_attribute("axis", 0));
     for (const char* type : {"QuantizeLinear", "DequantizeLinear"}) {
       node.op_type = type;
-      node.inputs[0] = editor_.add_node(graph_.nodes, fmt::format("{}/{}", tensor, type), node);
+      node.inputs[0] = editor_.add_named(fmt::format("{}/{}", tensor, type), node);
     }
     return pairs_[tensor] = node.inputs[0];
   }
 
-  ModelEditor& editor_;
-  onnx::Graph& graph_;
+  edit::Editor& editor_;
+  const edit::ModelIndex& model_;
   Ranges ranges_;
-  std::map<std::string, Tensor> filters_;
   std::map<std::string, std::string> pairs_;
 };
 
@@ -122,13 +106,14 @@ void insert_qdq(onnx::Model& model, const Ranges& ranges) {
                 fmt::format("export it with opset {} or later", oldest_opset));
   }
   report_matches(ranges, model.graph);
-  ModelEditor editor(model);
-  if (model.opset() < per_filter_opset) raise_to_opset_13(editor);
+  const edit::ModelIndex index(model.opset() < per_filter_opset ? edit::raised_to_opset_13(model) : model, {});
+  edit::Editor editor(index);
   const int count = PairInserter(editor, ranges).run();
   if (count == 0) {
     throw Error("no convolution has both float32 weights and a range for its input",
                 "use the FP32 export, and ranges that were made for it");
   }
+  model = editor.result();
   log_note("{} convolutions have Q/DQ nodes", count);
 }
 

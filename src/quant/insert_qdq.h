@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/engine.h"
+#include "kiln/engine_types.h"
 #include "onnx/model.h"
 
 namespace kiln {

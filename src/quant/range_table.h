@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "kiln/engine.h"
+#include "kiln/engine_types.h"
 #include "onnx/model.h"
 
 namespace kiln {

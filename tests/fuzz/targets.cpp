@@ -9,7 +9,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "doctor/before_build.h"
 #include "engine/engine_file.h"
 #include "graph/evaluate.h"
 #include "kiln/doctor.h"
@@ -19,6 +18,7 @@
 #include "onnx/file.h"
 #include "ops/import.h"
 #include "passes/optimize.h"
+#include "repair/before_build.h"
 #include "vision/labels.h"
 
 namespace kiln::fuzz {
@@ -49,8 +49,8 @@ void onnx_model(std::string_view bytes) {
     Shape& shape = options.shapes[input.name] = onnx::declared_shape(input).value_or(Shape());
     std::replace(shape.begin(), shape.end(), -1, 2);
   }
-  survey(model, options);
-  doctor::repair_before_build(model, options.shapes, false);
+  infer_shapes(model, options);
+  repair::repair_before_build(model, options.shapes, false);
   const Graph graph = import_model(model, options).graph;
   if (!is_small(graph)) return;
   optimize(graph);
@@ -66,7 +66,7 @@ std::string file_with(std::string_view bytes) {
   return fmt::format("/proc/self/fd/{}", file);
 }
 
-void sick_model(std::string_view bytes) {
+void faulty_model(std::string_view bytes) {
   constexpr const char* releases[] = {"", "7.1", "8.2", "10.0"};
   diagnose(file_with(bytes), {.tensorrt = releases[bytes.size() % std::size(releases)]});
 }
@@ -103,7 +103,7 @@ using Target = void (*)(std::string_view);
 
 Target chosen_target() {
   static const Target target = [] {
-    const std::map<std::string_view, Target> targets = {{"onnx", onnx_model},    {"doctor", sick_model},
+    const std::map<std::string_view, Target> targets = {{"onnx", onnx_model},    {"doctor", faulty_model},
                                                         {"engine", engine_file}, {"ranges", range_file},
                                                         {"npy", npy_file},       {"labels", label_file}};
     set_log_callback([](LogLevel, std::string_view) {});
@@ -130,7 +130,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
   using namespace kiln;
-  const bool takes_models = fuzz::chosen_target() == fuzz::onnx_model || fuzz::chosen_target() == fuzz::sick_model;
+  const bool takes_models = fuzz::chosen_target() == fuzz::onnx_model || fuzz::chosen_target() == fuzz::faulty_model;
   if (!takes_models || seed % 4 == 0) return LLVMFuzzerMutate(data, size, room);
   try {
     onnx::Model model = onnx::read({{reinterpret_cast<const char*>(data), size}});

@@ -61,13 +61,13 @@ TEST(Import, DefersOnlyWhatWaitsForData) {
   EXPECT_FALSE(import_model(model, {.values = {{"x", Tensor(DataType::float32, {2, 6})}}}).remainder);
 }
 
-TEST(Survey, GoesOnPastFaults) {
+TEST(ShapeInference, GoesOnPastFaults) {
   const onnx::Model model = model_of({{"MatMul", {"x", "x"}, {"bad"}},
                                       {"Relu", {"bad"}, {"after"}},
                                       {"Unheard", {"after"}, {"y"}},
                                       {"Neg", {"x"}, {"spare"}}},
                                      {"y"}, DataType::float16);
-  const Survey found = survey(model);
+  const ShapeInference found = infer_shapes(model);
   ASSERT_EQ(found.faults.size(), 2);
   EXPECT_EQ(found.faults[0].node, 0);
   EXPECT_FALSE(found.faults[0].unknown_operator);

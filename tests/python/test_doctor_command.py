@@ -5,9 +5,9 @@ import re
 import numpy as np
 import onnx
 import pytest
+from faulty_models import findings, fixed, model_of, noise, saved
 from harness import ROOT, kiln, kiln_json
 from onnx.printer import to_text
-from patients import findings, fixed, model_of, noise, saved
 
 X = "(float[2,4] x) => (float[2,4] y)"
 
@@ -21,7 +21,8 @@ def test_a_sound_file_gets_its_oldest_release_and_no_change(op, oldest, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("jetpack", "release"), [("4.5", "7.1.3"), ("4.6", "8.0.1"), ("4.6.4", "8.2.1"), ("6.2", "10.3.0")]
+    ("jetpack", "release"),
+    [("4", "7.1.3"), ("6", "8.6.2"), ("4.5", "7.1.3"), ("4.6", "8.0.1"), ("4.6.4", "8.2.1"), ("6.2", "10.3.0")],
 )
 def test_a_jetpack_names_its_release(jetpack, release, tmp_path):
     assert (
@@ -162,7 +163,7 @@ def test_a_log_lends_its_release_to_the_model(tmp_path):
 
 
 def test_every_code_is_documented():
-    source = "".join(file.read_text() for file in (ROOT / "src" / "doctor").rglob("*.cpp"))
+    source = "".join(file.read_text() for part in ("doctor", "repair") for file in (ROOT / "src" / part).rglob("*.cpp"))
     codes = set(re.findall(r'(?:report\(|\.code =|",)\s*"([a-z0-9]+(?:-[a-z0-9]+)+)"', source))
     manual = (ROOT / "docs" / "troubleshooting.md").read_text()
     assert len(codes) > 30

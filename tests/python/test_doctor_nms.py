@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from faulty_models import assert_same, findings, fixed, model_of, reference, saved
 from harness import kiln, run_model, tensor_info
 from onnx import helper
-from patients import assert_same, findings, fixed, model_of, reference, saved
 
 CLASSES, KEPT, CELLS = 3, 12, 16 + 4 + 1
 GRID = np.array([(x, y, s) for s in (8, 16, 32) for y in range(32 // s) for x in range(32 // s)], np.float32)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from faulty_models import constants_of, findings, fixed, model_of, noise, operators, repaired, saved
 from onnx.printer import to_text
-from patients import constants_of, cured, findings, fixed, model_of, noise, operators, saved
 
 X = "(float[2,3,4] x) => (float[2,3,4] y)"
 TRUTH = "(float[2,3,4] x) => (bool[2,3,4] y)"
@@ -72,8 +72,8 @@ LACKING = [
 
 
 @pytest.mark.parametrize(("name", "model"), LACKING)
-def test_an_operator_is_spelled_for_tensorrt_7(name, model, tmp_path):
-    result = cured(model, tmp_path, "7.1", "missing-operator", n=2, h=5, w=7)
+def test_an_operator_is_decomposed_for_tensorrt_7(name, model, tmp_path):
+    result = repaired(model, tmp_path, "7.1", "missing-operator", n=2, h=5, w=7)
     assert not {name, "GatherElements", "Round"} & set(operators(result))
 
 
@@ -147,7 +147,7 @@ FORMS = [
 
 @pytest.mark.parametrize(("release", "code", "model"), FORMS, ids=[f"{code}-{release}" for release, code, _ in FORMS])
 def test_a_form_is_repaired(release, code, model, tmp_path):
-    result = cured(model, tmp_path, release, code, n=2, h=5, w=7)
+    result = repaired(model, tmp_path, release, code, n=2, h=5, w=7)
     if code == "newer-opset":
         assert result.opset_import[0].version == (11 if release < "8" else 17)
     if code == "uint8":

@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-from harness import kiln, run_model
-from patients import (
+from faulty_models import (
     assert_same,
     constants_of,
-    cured,
     findings,
     fixed,
     inputs_for,
@@ -14,8 +12,10 @@ from patients import (
     noise,
     operators,
     reference,
+    repaired,
     saved,
 )
+from harness import kiln, run_model
 
 PORTS = "(float[1,4,5,5] x) => (float[1,4,5,5] y)"
 WEIGHTS = noise(4, 4, 1, 1)
@@ -58,7 +58,7 @@ BAD_SCALES = {
 
 @pytest.mark.parametrize(("faulty", "sound"), BAD_SCALES.values(), ids=BAD_SCALES)
 def test_a_bad_scale_is_repaired(faulty, sound, tmp_path):
-    result = cured(faulty, tmp_path, None, "bad-scale", sound)
+    result = repaired(faulty, tmp_path, None, "bad-scale", sound)
     scales = [value for name, value in constants_of(result).items() if name in ("s", "step", "steps", "same")]
     assert all((scale > 0).all() for scale in scales)
 
@@ -104,7 +104,7 @@ REFUSED = [
 
 @pytest.mark.parametrize(("release", "code", "model"), REFUSED, ids=[code for _, code, _ in REFUSED])
 def test_a_refused_quantizer_keeps_its_values(release, code, model, tmp_path):
-    result = cured(model, tmp_path, release, code)
+    result = repaired(model, tmp_path, release, code)
     points = [constants_of(result)[n.input[2]] for n in result.graph.node if n.op_type.endswith("uantizeLinear")]
     assert all(point.dtype == np.int8 and not point.any() for point in points)
 
@@ -115,7 +115,7 @@ def test_scores_are_freed_from_the_boxes_scale(tmp_path):
     faulty = model_of(
         13, ports + head + "q = QuantizeLinear(both, s, z) y = DequantizeLinear(q, s, z) }", s=2.5, z=np.int8(0)
     )
-    cured(faulty, tmp_path, None, "collapsed-scores", model_of(13, ports + head + "y = Identity(both) }"))
+    repaired(faulty, tmp_path, None, "collapsed-scores", model_of(13, ports + head + "y = Identity(both) }"))
 
 
 JOINED = model_of(

@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import kiln, run_model
-from patients import (
+from faulty_models import (
     assert_same,
-    cured,
     findings,
     fixed,
     inputs_for,
@@ -13,8 +11,10 @@ from patients import (
     noise,
     operators,
     reference,
+    repaired,
     saved,
 )
+from harness import kiln, run_model
 
 ANCHORS = noise(1, 3, 1, 1, 2)
 
@@ -31,14 +31,14 @@ def two_grids(anchors):
 SQUEEZED = {
     "one way fits": (lambda k: scaled_by("1,5,4,6", k, "Add"), noise(1, 5, 1, 1)),
     "a head settles it": (lambda k: scaled_by("3,3,3,4,2", k), ANCHORS),
-    "open sizes": (lambda k: scaled_by("n,3,h,w,2", k), ANCHORS),
+    "dynamic sizes": (lambda k: scaled_by("n,3,h,w,2", k), ANCHORS),
     "a grid that hides it": (two_grids, ANCHORS),
 }
 
 
 @pytest.mark.parametrize(("make", "constant"), SQUEEZED.values(), ids=SQUEEZED)
 def test_a_squeezed_constant_gets_its_axes_back(make, constant, tmp_path):
-    result = cured(make(constant.squeeze()), tmp_path, None, "squeezed-constant", make(constant), n=2, h=4, w=5)
+    result = repaired(make(constant.squeeze()), tmp_path, None, "squeezed-constant", make(constant), n=2, h=4, w=5)
     assert result.graph.initializer[0].name == "k"
 
 
@@ -66,21 +66,21 @@ def assignment(shape, part):
     "part", [np.s_[:, :, :2], np.s_[:, 1:3, 2:], np.s_[1, :, 4], np.s_[:, :, 1::3], np.s_[:]], ids=str
 )
 def test_an_assignment_becomes_slices(part, tmp_path):
-    result = cured(assignment((2, 4, 9), part), tmp_path, "7.1", "slice-assignment")
+    result = repaired(assignment((2, 4, 9), part), tmp_path, "7.1", "slice-assignment")
     assert "ScatterND" not in operators(result)
 
 
 @pytest.mark.parametrize("rows", ["one, height, one", "last, height, one", "zero, last, one"])
-def test_an_assignment_along_an_open_axis(rows, tmp_path):
+def test_an_assignment_along_a_dynamic_axis(rows, tmp_path):
     text = f"""(float[h] x) => (float[h] y) {{ s = Shape(x) height = Gather(s, zero) last = Sub(height, one)
         r = Range({rows}) i = Unsqueeze<axes=[1]>(r) old = Gather(x, r) u = Exp(old) y = ScatterND(x, i, u) }}"""
-    result = cured(model_of(11, text, zero=0, one=1), tmp_path, "8.0", "slice-assignment", h=7)
+    result = repaired(model_of(11, text, zero=0, one=1), tmp_path, "8.0", "slice-assignment", h=7)
     assert "ScatterND" not in operators(result)
 
 
-def exported(batch, open_batch=False):
+def exported(batch, is_dynamic=False):
     """Each way in which a trace holds on to its batch."""
-    size = "n" if open_batch else batch
+    size = "n" if is_dynamic else batch
     text = f"""(float[{size},4,2,2] x) => (float[{size},17,4] y) {{
         split = Reshape(x, halves) turned = Transpose<perm=[1,0,2]>(split) back = Transpose<perm=[1,0,2]>(turned)
         whole = Reshape(back, maps) big = Resize(whole, , , sizes) moved = Add(big, grid)
@@ -91,10 +91,10 @@ def exported(batch, open_batch=False):
     )
 
 
-@pytest.mark.parametrize(("batch", "open_batch"), [(1, False), (4, False), (1, True)])
-def test_the_batch_is_opened(batch, open_batch, tmp_path):
-    path = saved(exported(batch, open_batch), tmp_path)
-    assert ("baked-batch" in findings(path, status=0)) == open_batch
+@pytest.mark.parametrize(("batch", "is_dynamic"), [(1, False), (4, False), (1, True)])
+def test_the_batch_is_made_dynamic(batch, is_dynamic, tmp_path):
+    path = saved(exported(batch, is_dynamic), tmp_path)
+    assert ("baked-batch" in findings(path, status=0)) == is_dynamic
     result, report = fixed(path, "--dynamic-batch")
     inputs = inputs_for(exported(3))
     assert_same(reference(result, inputs), reference(exported(3), inputs))
@@ -126,6 +126,6 @@ def test_rows_of_several_pictures_that_interleave_are_reported(tmp_path):
     assert (finding["code"], finding["node"]) == ("baked-batch", "Concat:y")
 
 
-def test_a_size_that_is_open_only_in_name_is_found(tmp_path):
+def test_a_size_that_is_dynamic_only_in_name_is_found(tmp_path):
     model = model_of(11, "(float[n,3,h,w] x) => (float[n,3,h,w] y) { y = Add(x, grid) }", grid=noise(1, 1, 416, 1))
     assert "1x3x416x416" in findings(saved(model, tmp_path), status=0)["baked-size"]["message"]

@@ -6,8 +6,8 @@ import subprocess
 
 import numpy as np
 import pytest
+from faulty_models import assert_same, model_of, noise, reference, saved
 from harness import KILN, kiln, kiln_json
-from patients import assert_same, model_of, noise, reference, saved
 
 QUICK = ("--duration=0", "--warmUp=0", "--iterations=4")
 

@@ -31,7 +31,7 @@ class INetworkDefinition(Object):
         self._layers: list[ILayer] = []
         self._inputs: list[ITensor] = []
         self._outputs: list[ITensor] = []
-        self._surveys: dict[object, dict[str, Facts]] = {}
+        self._inferences: dict[object, dict[str, Facts]] = {}
 
     def _adopt(self, model: _core.Model) -> None:
         if self._model is not None:
@@ -56,19 +56,19 @@ class INetworkDefinition(Object):
         if key in self._declared_inputs:
             return self._declared_inputs[key]
         shapes = tuple(tensor._shape for tensor in self._inputs)
-        if shapes not in self._surveys:
-            self._surveys[shapes] = self._survey()
-        return self._surveys[shapes].get(key) or self._declared_outputs.get(key, ("float32", None))
+        if shapes not in self._inferences:
+            self._inferences[shapes] = self._infer_shapes()
+        return self._inferences[shapes].get(key) or self._declared_outputs.get(key, ("float32", None))
 
-    def _survey(self) -> dict[str, Facts]:
-        """A size is open where it differs between two imports, at different values of the inputs' open sizes."""
+    def _infer_shapes(self) -> dict[str, Facts]:
+        """A size is dynamic where it differs between two imports, at different values of the inputs' dynamic sizes."""
         assert self._model is not None
         model = self._model.copy()
         for tensor in self._inputs:
             model.declare_input(tensor._key, tensor._key, tensor._facts()[0], tensor._shape)
         try:
-            first = model.survey(1)[0]
-            second = model.survey(2)[0] if any(-1 in tensor.shape for tensor in self._inputs) else first
+            first = model.infer_shapes(1)[0]
+            second = model.infer_shapes(2)[0] if any(-1 in tensor.shape for tensor in self._inputs) else first
         except Error:
             return {}  # the build will say why
         return {

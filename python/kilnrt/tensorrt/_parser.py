@@ -28,7 +28,7 @@ class ParserError(Object):
 def _unknown_operators(model: _core.Model) -> list[ParserError]:
     """Other faults may depend on the shapes, or be repaired, so they are left to the build."""
     try:
-        faults = model.survey(1)[1]
+        faults = model.infer_shapes(1)[1]
     except Error:
         return []
     nodes = model.nodes()

@@ -20,10 +20,10 @@ Terms branch(OnnxNode& node) {
   return node.call(node.subgraph(is_true(node.input()) ? "then_branch" : "else_branch"), {});
 }
 
-/// Runs a body again and again. Its first outputs are the next trip's state, and the rest are collected.
-class Trips {
+/// Unrolls a loop body. Its first outputs are the next iteration's state, and the rest are collected.
+class Iterations {
  public:
-  Trips(OnnxNode& node, Terms state) : node_(node), body_(node.subgraph("body")), state_(std::move(state)) {
+  Iterations(OnnxNode& node, Terms state) : node_(node), body_(node.subgraph("body")), state_(std::move(state)) {
     if (body_.outputs.size() < state_.size()) fail("the body has too few outputs");
     collected_.resize(body_.outputs.size() - state_.size());
     node.gives_declared_types();
@@ -40,7 +40,7 @@ class Trips {
     for (size_t i = 0; i < collected_.size(); ++i) collected_[i].push_back(results[state_.size() + i]);
   }
 
-  /// With the trips along a new first axis.
+  /// With the iterations along a new first axis.
   Term collected(size_t index) const {
     if (!collected_[index].empty()) return stack(collected_[index], 0);
     const onnx::ValueInfo& declared = body_.outputs[state_.size() + index];
@@ -63,7 +63,7 @@ Terms declared_inputs(OnnxNode& node, int first, int last) {
   return terms;
 }
 
-void require_trips(int64_t count) { limits::require(count, limits::loop_trips, "trips in a loop"); }
+void require_trips(int64_t count) { limits::require(count, limits::loop_trips, "iterations in a loop"); }
 
 Terms loop(OnnxNode& node) {
   const int64_t most = node.integer_input(0, std::numeric_limits<int64_t>::max());
@@ -72,13 +72,13 @@ Terms loop(OnnxNode& node) {
   Terms state = declared_inputs(node, 2, node.input_count());
   state.insert(state.begin(), condition ? condition : constant(node.graph(), make_tensor<bool>({}, {true})));
   const bool counts_only = !condition && node.optional_input(0);
-  Trips trips(node, state);
-  for (int64_t trip = 0; trip < most && (counts_only || is_true(trips.state()[0])); ++trip) {
+  Iterations iterations(node, state);
+  for (int64_t trip = 0; trip < most && (counts_only || is_true(iterations.state()[0])); ++trip) {
     require_trips(trip + 1);
-    trips.run({constant(node.graph(), make_tensor<int64_t>({}, {trip}))}, {});
+    iterations.run({constant(node.graph(), make_tensor<int64_t>({}, {trip}))}, {});
   }
-  Terms results(trips.state().begin() + 1, trips.state().end());
-  for (size_t i = 0; i < trips.collected_count(); ++i) results.push_back(trips.collected(i));
+  Terms results(iterations.state().begin() + 1, iterations.state().end());
+  for (size_t i = 0; i < iterations.collected_count(); ++i) results.push_back(iterations.collected(i));
   return results;
 }
 
@@ -101,15 +101,15 @@ Terms scan(OnnxNode& node) {
     if (setting("scan_input_directions", i) != 0) sequence = sequence.reversed(0);
   }
   require_trips(sequences[0].size(0));
-  Trips trips(node, declared_inputs(node, 0, states));
+  Iterations iterations(node, declared_inputs(node, 0, states));
   for (int64_t trip = 0; trip < sequences[0].size(0); ++trip) {
     Terms elements;
     for (const Term& sequence : sequences) elements.push_back(sequence.at(0, trip));
-    trips.run({}, elements);
+    iterations.run({}, elements);
   }
-  Terms results = trips.state();
-  for (size_t i = 0; i < trips.collected_count(); ++i) {
-    Term all = trips.collected(i);
+  Terms results = iterations.state();
+  for (size_t i = 0; i < iterations.collected_count(); ++i) {
+    Term all = iterations.collected(i);
     if (setting("scan_output_directions", i) != 0) all = all.reversed(0);
     results.push_back(all.move_axis(0, checked_axis(setting("scan_output_axes", i), all.rank())));
   }

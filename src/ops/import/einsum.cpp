@@ -1,16 +1,12 @@
 #include "ops/import/einsum.h"
 
-#include <cctype>
 #include <string>
 
+#include "onnx/einsum.h"
 #include "ops/support.h"
 
 namespace kiln::importing {
 namespace {
-
-constexpr std::string_view ellipsis = "...";
-/// Labels for the axes of an ellipsis, which sort ahead of the letters.
-constexpr std::string_view ellipsis_labels = "0123456789:;<=>?";
 
 bool holds(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
 
@@ -31,18 +27,6 @@ struct Labelled {
     return term.transpose(axes);
   }
 };
-
-std::string spelled_out(std::string_view given, int64_t ellipsis_rank) {
-  std::string labels(given);
-  const size_t place = labels.find(ellipsis);
-  if (place != std::string::npos) labels.erase(place, ellipsis.size());
-  for (const unsigned char label : labels) {
-    if (std::isalpha(label) == 0) fail("the term \"{}\" is not made of letters and one ellipsis", given);
-  }
-  if (place == std::string::npos) return labels;
-  const int64_t count = std::clamp<int64_t>(ellipsis_rank, 0, std::ssize(ellipsis_labels));
-  return labels.insert(place, ellipsis_labels.substr(ellipsis_labels.size() - count));
-}
 
 /// Takes the diagonal wherever a label repeats.
 Labelled without_repeats(Labelled x) {
@@ -96,50 +80,19 @@ Labelled contract(Labelled a, Labelled b, const std::string& needed) {
   return {product.reshape(shape), batch + rows + columns};
 }
 
-/// With no arrow, the result has the ellipsis and then, in order, the letters that occur once.
-std::string implied_result(std::string all) {
-  std::sort(all.begin(), all.end());
-  std::string result;
-  for (const char label : all) {
-    const bool stays = holds(ellipsis_labels, label) || all.find(label) == all.rfind(label);
-    if (stays && !holds(result, label)) result += label;
-  }
-  return result;
-}
-
 }  // namespace
 
 Term einsum(std::string_view equation, const Terms& operands) {
-  std::string text(equation);
-  std::erase(text, ' ');
-  const size_t arrow = text.find("->");
-  std::string_view rest = std::string_view(text).substr(0, arrow);
-  if (std::count(rest.begin(), rest.end(), ',') + 1 != std::ssize(operands)) {
-    fail("the equation \"{}\" does not have {} operands", equation, operands.size());
-  }
-  std::vector<Labelled> factors;
-  std::string all;
-  for (const Term& operand : operands) {
-    const std::string_view given = rest.substr(0, rest.find(','));
-    rest.remove_prefix(std::min(given.size() + 1, rest.size()));
-    const std::string labels = spelled_out(given, operand.rank() + std::ssize(ellipsis) - std::ssize(given));
-    if (std::ssize(labels) != operand.rank())
-      fail("\"{}\" does not suit the shape {}", given, to_string(operand.shape()));
-    all += labels;
-    factors.push_back(without_repeats({operand, labels}));
-  }
-  const auto in_use = [&](char label) { return holds(all, label); };
-  const int64_t ellipsis_rank = std::count_if(ellipsis_labels.begin(), ellipsis_labels.end(), in_use);
-  const std::string result =
-      arrow == std::string::npos ? implied_result(all) : spelled_out(text.substr(arrow + 2), ellipsis_rank);
-  for (const char label : result) {
-    if (!in_use(label) || result.find(label) != result.rfind(label)) fail("the result cannot have the label {}", label);
-  }
-  Labelled product = factors[0];
-  for (size_t i = 1; i < factors.size(); ++i) {
+  std::vector<int64_t> ranks;
+  for (const Term& operand : operands) ranks.push_back(operand.rank());
+  const auto [labels, result] = onnx::parse_einsum(equation, ranks);
+  std::vector<Labelled> labelled;
+  for (size_t i = 0; i < operands.size(); ++i) labelled.push_back(without_repeats({operands[i], labels[i]}));
+  Labelled product = labelled[0];
+  for (size_t i = 1; i < labelled.size(); ++i) {
     std::string needed = result;
-    for (size_t later = i + 1; later < factors.size(); ++later) needed += factors[later].labels;
-    product = contract(product, factors[i], needed);
+    for (size_t later = i + 1; later < labelled.size(); ++later) needed += labelled[later].labels;
+    product = contract(product, labelled[i], needed);
   }
   return keeping(product, result).ordered(result);
 }

@@ -32,7 +32,7 @@ Shape input_shape(const onnx::ValueInfo& input, const ImportOptions& options) {
   if (const auto given = options.shapes.find(input.name); given != options.shapes.end()) return given->second;
   const std::optional<Shape> declared = onnx::declared_shape(input);
   if (!declared || std::find(declared->begin(), declared->end(), -1) != declared->end()) {
-    throw Error("its shape is open", fmt::format("give one, as in --shape {}=1x3x640x640", input.name));
+    throw Error("its shape is dynamic", fmt::format("give one, as in --shape {}=1x3x640x640", input.name));
   }
   return *declared;
 }
@@ -176,10 +176,10 @@ void Importer::defer(const onnx::Node& node, const std::vector<std::string>& nee
   if (&scope != &top_) throw ValuesNeeded();
   needed_values_.insert(needed.begin(), needed.end());
   deferred_nodes_.push_back(node);
-  abandon(node);
+  mark_deferred(node);
 }
 
-void Importer::abandon(const onnx::Node& node) {
+void Importer::mark_deferred(const onnx::Node& node) {
   for (const std::string& name : node.outputs) {
     if (!name.empty()) deferred_names_.insert(name);
   }

@@ -19,8 +19,8 @@ class Importer {
 
   /// Nodes must come in running order. An Error does not name `node`.
   void add(const onnx::Node& node);
-  /// Makes whatever reads the node's outputs wait for good.
-  void abandon(const onnx::Node& node);
+  /// Defers whatever reads the node's outputs, without adding the node to the remainder.
+  void mark_deferred(const onnx::Node& node);
 
   bool is_deferred(const std::string& name) const { return deferred_names_.contains(name); }
   /// Throws Error for a name that nothing has defined.
@@ -56,7 +56,8 @@ class Importer {
   int64_t imported_nodes_ = 0;
   ValueId counted_values_ = 0;
   int64_t constant_bytes_ = 0;
-  std::unordered_map<const onnx::NamedTensor*, Binding> initializers_;  ///< so that a loop's trips share its weights
+  std::unordered_map<const onnx::NamedTensor*, Binding>
+      initializers_;  ///< so that a loop's iterations share its weights
   std::vector<onnx::Node> deferred_nodes_;
   std::unordered_set<std::string> deferred_names_;
   std::set<std::string> needed_values_;

@@ -23,20 +23,20 @@ Terms reshape(OnnxNode& node) {
   const bool zero_copies = !node.flag("allowzero");
   const auto refuse = [&] { fail("cannot reshape {} to {}", to_string(x.shape()), list_text(asked)); };
   Shape shape = asked;
-  int open = -1;
+  int inferred = -1;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] == 0 && zero_copies) shape[axis] = x.size(axis);
     if (shape[axis] >= 0) continue;
-    if (shape[axis] != -1 || open >= 0) refuse();
-    open = axis;
+    if (shape[axis] != -1 || inferred >= 0) refuse();
+    inferred = axis;
     shape[axis] = 1;
   }
-  if (open >= 0 && element_count(shape) > 0) {
-    shape[open] = x.count() / element_count(shape);
-  } else if (open >= 0) {
+  if (inferred >= 0 && element_count(shape) > 0) {
+    shape[inferred] = x.count() / element_count(shape);
+  } else if (inferred >= 0) {
     // With no elements to go by, the sizes that are not zero settle it.
     const auto nonzero = [](Shape sizes) { return std::erase(sizes, 0), element_count(sizes); };
-    shape[open] = nonzero(x.shape()) / nonzero(shape);
+    shape[inferred] = nonzero(x.shape()) / nonzero(shape);
   }
   if (element_count(shape) != x.count()) refuse();
   return {x.reshape(shape)};

@@ -4,7 +4,7 @@
 #include "ops/quantize.h"
 #include "ops/support.h"
 
-// An operator on integers is spelled as its float operator between Dequantize and Quantize, which is the form that
+// An operator on integers is decomposed into its float operator between Dequantize and Quantize, which is the form that
 // INT8 lowering looks for.
 namespace kiln::importing {
 namespace {
@@ -102,7 +102,7 @@ Term centred(OnnxNode& node, int index, int axis) {
   return Coding(q.like(1), node.optional_input(index + 2), q.type()).dequantize(q, std::max(axis, 0));
 }
 
-/// A fast convolution may miss a whole sum by a little.
+/// Winograd's rounding can leave an integer sum slightly off.
 Term whole(Term sums) { return sums.map(ScalarOp::round).cast(DataType::int32); }
 
 Terms conv_integer(OnnxNode& node) { return {whole(convolution(node, centred(node, 0, 1), centred(node, 1, 0), {}))}; }

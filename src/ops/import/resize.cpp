@@ -24,7 +24,7 @@ struct ResizeFilter {
   bool antialias = false;
 };
 
-/// Scales and coordinates are floats, as in the exporters: which pixel is nearest can hang on their rounding.
+/// Scales and coordinates are floats, as in the exporters: which pixel is nearest can depend on their rounding.
 struct ResizedAxis {
   int index = 0;
   int64_t from = 0, to = 0;

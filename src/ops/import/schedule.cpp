@@ -35,7 +35,7 @@ std::vector<bool> reachable(std::vector<int> pending, const Dependencies& depend
 }
 
 std::vector<int> in_running_order(const onnx::Graph& graph, const std::vector<bool>& wanted, Dependencies waiting_for) {
-  enum class State : char { unseen, open, done };
+  enum class State : char { unseen, visiting, done };
   std::vector<State> states(wanted.size());
   std::vector<int> order;
   std::vector<int> path;
@@ -43,7 +43,7 @@ std::vector<int> in_running_order(const onnx::Graph& graph, const std::vector<bo
     if (wanted[root] && states[root] == State::unseen) path.push_back(root);
     while (!path.empty()) {
       const int node = path.back();
-      states[node] = State::open;
+      states[node] = State::visiting;
       if (waiting_for[node].empty()) {
         states[node] = State::done;
         order.push_back(node);
@@ -52,7 +52,7 @@ std::vector<int> in_running_order(const onnx::Graph& graph, const std::vector<bo
       }
       const int source = waiting_for[node].back();
       waiting_for[node].pop_back();
-      if (states[source] == State::open) fail("node \"{}\" depends on its own output", graph.nodes[source].label());
+      if (states[source] == State::visiting) fail("node \"{}\" depends on its own output", graph.nodes[source].label());
       if (states[source] == State::unseen) path.push_back(source);
     }
   }

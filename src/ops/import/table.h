@@ -26,7 +26,7 @@ constexpr uint32_t needs(Index... index) {
 struct Operator {
   std::string_view name;
   Terms (*import)(OnnxNode&);
-  uint32_t needed_inputs = 0;  ///< those whose values decide the outputs' shapes, or the spelling
+  uint32_t needed_inputs = 0;  ///< those whose values decide the outputs' shapes, or the decomposition
   std::string_view note;       ///< for docs/operators.md
   Domain domain = Domain::standard;
 };

@@ -7,7 +7,7 @@
 namespace kiln::importing {
 namespace {
 
-/// TensorRT long took int64 for int32, so files that were edited for it mix the two.
+/// TensorRT before 9 narrows int64 to int32, so files that were edited for it mix the two.
 Term widened_to(Term x, Term other) {
   return x.type() == DataType::int32 && other.type() == DataType::int64 ? x.cast(DataType::int64) : x;
 }

@@ -10,7 +10,7 @@ namespace kiln::importing {
 class Term;
 using Terms = std::vector<Term>;
 
-/// A value in a growing graph, with which an operator's spelling reads as its formula. Axes are never negative.
+/// A value in a growing graph, with which an operator's decomposition reads as its formula. Axes are never negative.
 class Term {
  public:
   /// An absent input: false as a condition.

@@ -21,7 +21,7 @@ void share_padding(Window& window, size_t axis, int64_t total, bool more_at_end)
 /// How many positions the filter spans along `axis`.
 int64_t reach_of(const Window& window, size_t axis);
 
-/// The window over rows of height 1 that does what a window over one axis does. Devices are fastest on pictures.
+/// The window over rows of height 1 that does what a window over one axis does. The fast kernels are two-dimensional.
 Window over_rows(Window window);
 
 }  // namespace kiln::importing
