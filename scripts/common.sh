@@ -2,8 +2,8 @@
 set -euo pipefail
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 
-build_packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libjpeg-dev libpng-dev libprotozero-dev libstb-dev
-  libwebp-dev libxxhash-dev nlohmann-json3-dev fonts-dejavu-core)
+build_packages=(g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev libjpeg-dev libpng-dev libprotozero-dev
+  libstb-dev libtiff-dev libwebp-dev libxxhash-dev libyaml-dev nlohmann-json3-dev fonts-dejavu-core)
 test_packages=(libgtest-dev libbenchmark-dev ffmpeg python3-dev python3-venv time)
 
 # A compiler takes about 1 GB, which small boards lack for every core.

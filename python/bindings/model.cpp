@@ -1,7 +1,7 @@
 // The ONNX model behind kilnrt.tensorrt's network.
 #include "arrays.h"
+#include "base/files.h"
 #include "base/tensor_copy.h"
-#include "engine/container.h"
 #include "engine/profile.h"
 #include "onnx/file.h"
 #include "ops/import.h"

@@ -49,9 +49,24 @@ std::string decode_text(std::string_view bytes) {
   return std::string(bytes);
 }
 
+void check_text(std::string_view text) {
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::optional<char32_t> code = take_code_point(rest);
+    if (code.value_or(0) != 0) continue;
+    const auto line = std::count(text.data(), rest.data(), '\n') + 1;
+    throw Error(code ? "it is not text in UTF-8, or in UTF-16 with a byte order mark"
+                     : fmt::format("line {} is not in UTF-8", line),
+                "save it as UTF-8");
+  }
+}
+
 std::string read_text(const std::filesystem::path& path) {
   const Blob content = read_file(path);
-  return with_context(path.string(), [&] { return decode_text(content.bytes); });
+  return with_context(path.string(), [&] {
+    std::string text = decode_text(content.bytes);
+    check_text(text);
+    return text;
+  });
 }
 
 std::vector<std::string_view> lines_of(std::string_view text) {
@@ -81,6 +96,11 @@ std::string_view trimmed(std::string_view text) {
   return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(blanks) + 1 - first);
 }
 
+std::string_view unquoted(std::string_view text) {
+  const bool is_quoted = text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
+}
+
 std::string lower_case(std::string_view text) {
   std::string result(text);
   for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
@@ -94,6 +114,10 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
     text += part;
   }
   return text;
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::optional<double> parse_number(std::string_view text) { return parse_whole_text<double>(text); }

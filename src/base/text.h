@@ -11,7 +11,9 @@ namespace kiln {
 
 /// As UTF-8. A byte order mark chooses between UTF-8 and UTF-16, and is dropped.
 std::string decode_text(std::string_view bytes);
-/// A file's content by decode_text(). An Error names the file.
+/// Throws Error, naming the line, unless `text` is UTF-8 and free of NUL.
+void check_text(std::string_view text);
+/// A file's content by decode_text() and check_text(). An Error names the file.
 std::string read_text(const std::filesystem::path& path);
 
 /// Lines end in LF, CRLF or CR. A final line ending starts no further line.
@@ -19,8 +21,12 @@ std::vector<std::string_view> lines_of(std::string_view text);
 /// The trimmed, non-empty pieces between any of the `separators`.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 std::string_view trimmed(std::string_view text);
+/// Without a pair of single or double quotes around it.
+std::string_view unquoted(std::string_view text);
 std::string lower_case(std::string_view text);
 std::string joined(const std::vector<std::string>& parts, std::string_view separator);
+/// "1 picture", "2 pictures".
+std::string counted(int64_t count, std::string_view noun);
 
 /// Nothing unless all of `text`, spaces around it aside, is one finite number. The locale plays no part.
 std::optional<double> parse_number(std::string_view text);

@@ -47,6 +47,21 @@ void add_to_parser(CLI::App& parser, const Option& option) {
   added->multi_option_policy(option.is_repeatable ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
 }
 
+void refuse_idle_options(const CLI::App& parser, const Options& options) {
+  const auto is_given = [&](const std::string& name) { return parser.count(name) > 0; };
+  for (const Option& option : options.list()) {
+    const std::string name = option.names.substr(option.names.rfind(',') + 1);
+    if (!is_given(name)) continue;
+    if (!option.needed.empty() && std::none_of(option.needed.begin(), option.needed.end(), is_given)) {
+      throw UsageError(fmt::format("{} would have no effect here without {}", name, joined(option.needed, " or ")),
+                       "add that, or leave it out");
+    }
+    for (const std::string& other : option.excluded) {
+      if (is_given(other)) throw UsageError(fmt::format("{} cannot go with {}", name, other), "leave one out");
+    }
+  }
+}
+
 /// False where the user asked for help, and got it.
 bool parse(const CommandEntry& entry, const Options& options, std::vector<std::string> arguments) {
   CLI::App parser(entry.summary, "kiln " + entry.name);
@@ -55,6 +70,7 @@ bool parse(const CommandEntry& entry, const Options& options, std::vector<std::s
   std::reverse(arguments.begin(), arguments.end());  // the order that CLI11 takes
   try {
     parser.parse(arguments);
+    refuse_idle_options(parser, options);
     return true;
   } catch (const CLI::CallForHelp&) {
     const std::string help = parser.help();
@@ -114,6 +130,8 @@ int main(int argc, char** argv) {
     print_error(error);
   } catch (const std::bad_alloc&) {
     print_error(kiln::Error("out of memory", "try a smaller batch or input"));
+  } catch (const std::filesystem::filesystem_error& error) {
+    print_error(kiln::Error(fmt::format("{}: {}", error.path1().string(), error.code().message())));
   } catch (const std::exception& error) {
     print_error(kiln::Error(error.what()));
   }

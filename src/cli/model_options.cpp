@@ -1,14 +1,15 @@
 #include "cli/model_options.h"
 
-#include <tuple>
-
-#include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/calibration.h"
 #include "cli/spelling.h"
 #include "cli/terminal.h"
 #include "kiln/ranges.h"
+#include "media/folder.h"
+#include "media/picture.h"
+#include "onnx/file.h"
 #include "vision/labels.h"
 #include "vision/traits.h"
 
@@ -41,6 +42,15 @@ NmsOptions nms_for(const DetectorOptions& options) {
           .class_agnostic = options.class_agnostic};
 }
 
+/// Whatever in the folder could be a sample.
+std::vector<std::filesystem::path> calibration_inputs(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files = media::files_under(folder);
+  std::erase_if(files, [](const auto& file) {
+    return media::extension_of(file) != ".npy" && media::kind_of(file) != media::MediaKind::picture;
+  });
+  return files;
+}
+
 }  // namespace
 
 std::pair<std::string, std::string> name_and_value(const std::string& text) {
@@ -49,12 +59,12 @@ std::pair<std::string, std::string> name_and_value(const std::string& text) {
   return {text.substr(0, cut), text.substr(cut + 1)};
 }
 
-void ModelOptions::declare(Options& options) {
+void ModelOptions::declare(Options& options, Use use) {
   options.add("MODEL", "An ONNX file, or an engine", model).required();
   declare_device(options);
   declare_build(options);
   declare_int8(options);
-  declare_detector(options);
+  declare_detector(options, use);
   options.begin_group("Options");
 }
 
@@ -73,8 +83,9 @@ void ModelOptions::declare_device(Options& options) {
               [this](auto& text) { build.device = load.device = parse_device(text); });
   options.add("--threads N", "CPU threads (default: all that the process may use)",
               [this](auto& text) { build.threads = load.threads = integer_within(text, 0, most_threads); });
-  options.add("--no-rebuild", "Fail where none of an engine's stored plans fits",
-              [this](auto&) { load.rebuild = false; });
+  options
+      .add("--no-rebuild", "Fail where none of an engine's stored plans fits", [this](auto&) { load.rebuild = false; })
+      .excludes({"--ignore-plans"});
   options.add_flag("--ignore-plans", "Run no code that an engine holds: rebuild from its recipe", load.ignore_plans);
 }
 
@@ -93,7 +104,7 @@ void ModelOptions::declare_build(Options& options) {
   add_shape("--opt-shape", "The shape to tune for (default: the largest)", &ShapeRange::opt);
   add_shape("--max-shape", "The largest shape", &ShapeRange::max);
   add_for_build(options, "--outputs A,B", "Keep these tensors as the outputs, and drop the rest", [this](auto& text) {
-    for (const std::string_view name : split(text, ",")) build.outputs.emplace_back(name);
+    for (const std::string& name : parse_list(text)) build.outputs.push_back(name);
   }).repeatable();
   add_for_build(options, "--nms", "Append decoding and NMS to a bare YOLO head",
                 [this](auto&) { appends_nms_ = true; });
@@ -105,8 +116,9 @@ void ModelOptions::declare_build(Options& options) {
                 [this](auto& text) { build.target = lower_case(text); });
   add_for_build(options, "--cuda-version N", "The CUDA version of the target's driver: 11, 12 or 13",
                 [this](auto& text) { build.cuda_major = parse_cuda_major(text); });
-  add_for_build(options, "--jetpack N", "The same, by the target's JetPack",
-                [this](auto& text) { build.cuda_major = cuda_major_of_jetpack(text); });
+  add_for_build(options, "--jetpack N", "The same, by the target's JetPack", [this](auto& text) {
+    build.cuda_major = cuda_major_of_jetpack(text);
+  }).excludes({"--cuda-version"});
 }
 
 void ModelOptions::declare_int8(Options& options) {
@@ -114,35 +126,51 @@ void ModelOptions::declare_int8(Options& options) {
   options.begin_group("INT8");
   add_for_build(options, "--calibrate DIR", "Find the scales on this folder's pictures or .npy files",
                 [this](auto& text) { calibration_folder_ = parse_path(text); });
-  add_for_build(options, "--calibration-method M", "mse (default), entropy, min-max or percentile",
-                [&int8](auto& text) { int8.method = parse_calibration_method(text); });
-  add_for_build(options, "--percentile P", "Calibrate at this percentile (default 99.999)", [&int8](auto& text) {
-    int8.percentile = number_within(text, 50, 100);
-    int8.method = CalibrationMethod::percentile;
-  });
+  add_for_build(options, "--calibration-method M", "mse (default), entropy, min-max or percentile", [this](auto& text) {
+    method_ = parse_calibration_method(text);
+  }).needs({"--calibrate"});
+  add_for_build(options, "--percentile P", "Calibrate at this percentile (default 99.999)", [this](auto& text) {
+    build.int8.percentile = number_within(text, 50, 100);
+    has_percentile_ = true;
+  }).needs({"--calibrate"});
   add_for_build(options, "--ranges FILE", "Take the scales from a calibration cache or a range file",
                 [this](auto& text) { ranges_file_ = parse_path(text); });
   add_for_build(options, "--layer-precision PATTERN=fp16", "Keep the nodes whose names match out of INT8",
                 [&int8](auto& text) { int8.float_layers.push_back(parse_float_layer(text)); })
       .repeatable();
   add_for_build(options, "--max-error E", "Keep layers out of INT8 until the outputs' relative error is within E",
-                [&int8](auto& text) { int8.max_error = number_within(text, 0, 1); });
+                [&int8](auto& text) { int8.max_error = number_within(text, 0, 1); })
+      .needs({"--calibrate"});
 }
 
-void ModelOptions::declare_detector(Options& options) {
+void ModelOptions::declare_detector(Options& options, Use use) {
+  // An engine keeps thresholds only in its NMS. Tensors are not preprocessed, except for calibration.
+  using Names = std::vector<std::string>;
+  const Names for_thresholds = use == Use::detect ? Names() : Names{"--nms"};
+  const Names for_traits = use == Use::tensors ? Names{"--nms", "--calibrate", "--ranges"} : Names();
   const auto add_trait = [&](const std::string& name, const std::string& value_name, std::string help) {
-    options.add("--" + name + " " + value_name, std::move(help),
-                [this, name](auto& text) { vision::set_trait(detector.traits, name, text); });
+    options
+        .add("--" + name + " " + value_name, std::move(help),
+             [this, name](auto& text) { vision::set_trait(detector.traits, name, text); })
+        .needs(for_traits);
   };
   options.begin_group("Detectors");
-  options.add("--conf SCORE", fmt::format("The score that a box must exceed (default {})", detector.confidence),
-              [this](auto& text) { detector.confidence = static_cast<float>(number_within(text, 0, 1)); });
-  options.add("--iou OVERLAP", fmt::format("The overlap above which NMS drops a box (default {})", detector.iou),
-              [this](auto& text) { detector.iou = static_cast<float>(number_within(text, 0, 1)); });
-  options.add("--max-detections N", fmt::format("For each picture (default {})", detector.max_detections),
-              [this](auto& text) { detector.max_detections = integer_within(text, 1, 100'000); });
-  options.add_flag("--class-agnostic", "Let boxes of different classes suppress each other", detector.class_agnostic);
-  options.add("--labels FILE", "Class names: one a line, a JSON list, or a data set's YAML", labels_file_);
+  options
+      .add("--conf SCORE", fmt::format("The score that a box must exceed (default {})", detector.confidence),
+           [this](auto& text) { detector.confidence = static_cast<float>(number_within(text, 0, 1)); })
+      .needs(for_thresholds);
+  options
+      .add("--iou OVERLAP", fmt::format("The overlap above which NMS drops a box (default {})", detector.iou),
+           [this](auto& text) { detector.iou = static_cast<float>(number_within(text, 0, 1)); })
+      .needs(for_thresholds);
+  options
+      .add("--max-detections N", fmt::format("For each picture (default {})", detector.max_detections),
+           [this](auto& text) { detector.max_detections = integer_within(text, 1, 100'000); })
+      .needs(for_thresholds);
+  options.add_flag("--class-agnostic", "Let boxes of different classes suppress each other", detector.class_agnostic)
+      .needs(for_thresholds);
+  options.add("--labels FILE", "Class names: one a line, a JSON list, or a data set's YAML", labels_file_)
+      .needs(for_traits);
   add_trait("head", "HEAD", vision::head_names());
   add_trait("class-count", "N", "Where masks or key points follow the class scores");
   add_trait("color", "ORDER", "rgb or bgr");
@@ -153,6 +181,36 @@ void ModelOptions::declare_detector(Options& options) {
 }
 
 bool ModelOptions::is_onnx() const { return !read_model_info(model, build).is_engine; }
+
+void ModelOptions::check_outputs(const std::vector<std::filesystem::path>& outputs,
+                                 std::vector<std::filesystem::path> other_inputs) const {
+  std::vector<std::filesystem::path> inputs = std::move(other_inputs);
+  const auto add = [&](const std::vector<std::filesystem::path>& files) {
+    inputs.insert(inputs.end(), files.begin(), files.end());
+  };
+  if (std::any_of(outputs.begin(), outputs.end(), file_exists)) {
+    add({labels_file_, ranges_file_});
+    add(onnx::files_of(model));
+    if (!calibration_folder_.empty()) add(calibration_inputs(calibration_folder_));
+  }
+  kiln::check_outputs(outputs, inputs);
+  for (const std::filesystem::path& output : outputs) {
+    if (!output.empty()) check_writable(output);
+  }
+}
+
+bool ModelOptions::only_retunes() const { return build.recipe && build.outputs.empty() && !appends_nms_ && !is_onnx(); }
+
+void ModelOptions::refuse_late_options() const {
+  if (given_for_build_.empty() || is_onnx()) return;
+  throw UsageError(fmt::format("{} is an engine, so it is too late for {}", model.string(), given_for_build_.front()),
+                   "give it to `kiln build`, which also takes an engine");
+}
+
+ModelInfo ModelOptions::stored_info() const {
+  refuse_late_options();
+  return read_model_info(model);
+}
 
 std::map<std::string, Shape> ModelOptions::take_shapes_for_engine() {
   std::map<std::string, Shape> shapes;
@@ -184,6 +242,16 @@ void ModelOptions::add_scales(Int8Options& int8) const {
 
 BuildOptions ModelOptions::completed_build() {
   BuildOptions options = build;
+  options.int8.method = method_.value_or(has_percentile_ ? CalibrationMethod::percentile : options.int8.method);
+  if (has_percentile_ && options.int8.method != CalibrationMethod::percentile) {
+    throw UsageError("--percentile would have no effect with another --calibration-method", "leave one out");
+  }
+  const bool has_scales = !ranges_file_.empty() || !calibration_folder_.empty();
+  if (has_scales && build.precision != Precision::automatic && build.precision != Precision::int8) {
+    throw UsageError(fmt::format("--calibrate and --ranges would have no effect with --precision {}",
+                                 format_precision(build.precision)),
+                     "leave --precision out to get INT8");
+  }
   if (appends_nms_) {
     // NMS hides both from later readers of the engine.
     const DetectorTraits bare = recognised_traits(model, build, detector);
@@ -191,8 +259,20 @@ BuildOptions ModelOptions::completed_build() {
     detector.traits.class_count = bare.class_count;
     options.nms = nms_for(detector);
   }
-  if (!ranges_file_.empty() || !calibration_folder_.empty()) add_scales(options.int8);
+  if (has_scales) add_scales(options.int8);
   return options;
+}
+
+Engine ModelOptions::checked(Engine engine) const {
+  if (!build.int8.float_layers.empty() && engine.precision() != Precision::int8) {
+    throw UsageError("--layer-precision keeps layers out of INT8, and this engine has none in it",
+                     "add --calibrate or --ranges, or leave it out");
+  }
+  if (build.cuda_major != 0 && engine.device() == "cpu") {
+    throw UsageError("--cuda-version and --jetpack are for a GPU, and this engine would be for the CPU",
+                     "name the GPU with --target, as in --target sm_87");
+  }
+  return engine;
 }
 
 Engine ModelOptions::open() {
@@ -200,28 +280,19 @@ Engine ModelOptions::open() {
   ProgressBar bar;
   LoadOptions loading = load;
   loading.progress = bar.callback();
-  if (!given_for_build_.empty() && !is_onnx()) {
-    throw UsageError(fmt::format("{} is an engine, so it is too late for {}", model.string(), given_for_build_.front()),
-                     "give it to `kiln build`, which also takes an engine");
-  }
+  refuse_late_options();
   BuildOptions building = completed_build();
   building.progress = bar.callback();
-  return Engine::open(model, building, loading);
+  return checked(Engine::open(model, building, loading));
 }
 
 Engine ModelOptions::build_anew() {
   if (!labels_file_.empty()) detector.traits.labels = vision::read_labels(labels_file_);
   ProgressBar bar;
-  const auto thresholds = [](const DetectorOptions& of) {
-    return std::tuple(of.confidence, of.iou, of.max_detections, of.class_agnostic);
-  };
-  if (!appends_nms_ && thresholds(detector) != thresholds({})) {
-    log_warning("an engine keeps thresholds only with --nms; give them to `kiln detect`");
-  }
   BuildOptions options = completed_build();
   options.metadata = to_metadata(detector.traits);
   options.progress = bar.callback();
-  return Engine::build(model, options);
+  return checked(Engine::build(model, options));
 }
 
 }  // namespace kiln::cli

@@ -28,13 +28,19 @@ Option& Options::add(const std::string& spelling, std::string help, std::vector<
 
 Option& Options::add_list(const std::string& spelling, std::string help, std::vector<std::string>& target) {
   const auto take = [&target](const std::string& value) {
-    for (const std::string_view item : split(value, ",")) target.emplace_back(item);
+    for (const std::string& item : parse_list(value)) target.push_back(item);
   };
   return add(spelling, std::move(help), take).repeatable();
 }
 
 Option& Options::add_flag(const std::string& spelling, std::string help, bool& target) {
   return add(spelling, std::move(help), [&target](const std::string&) { target = true; });
+}
+
+std::vector<std::string> parse_list(const std::string& text) {
+  const std::vector<std::string_view> items = split(text, ",");
+  if (items.empty()) fail("the list is empty");
+  return {items.begin(), items.end()};
 }
 
 std::filesystem::path parse_path(const std::string& text) {

@@ -27,9 +27,19 @@ struct Option {
   std::string group;
   bool is_required = false;
   bool is_repeatable = false;
+  std::vector<std::string> needed;    ///< it does nothing without one of these options
+  std::vector<std::string> excluded;  ///< or beside one of these
 
   Option& required() {
     is_required = true;
+    return *this;
+  }
+  Option& needs(std::vector<std::string> one_of) {
+    needed = std::move(one_of);
+    return *this;
+  }
+  Option& excludes(std::vector<std::string> others) {
+    excluded = std::move(others);
     return *this;
   }
   Option& repeatable() {
@@ -67,6 +77,8 @@ class Options {
   std::vector<std::string>* unparsed_ = nullptr;
 };
 
+/// The items between commas. Throws Error where there are none.
+std::vector<std::string> parse_list(const std::string& text);
 /// Throws Error for an empty one.
 std::filesystem::path parse_path(const std::string& text);
 

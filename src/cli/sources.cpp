@@ -1,14 +1,15 @@
 #include "cli/sources.h"
 
+#include <algorithm>
+#include <climits>
 #include <iostream>
 #include <iterator>
 #include <map>
 #include <set>
 
-#include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/terminal.h"
 #include "media/folder.h"
 #include "media/picture.h"
 
@@ -34,14 +35,17 @@ void add_folder(const fs::path& folder, std::vector<Source>& sources) {
   } else if (others > 0) {
     log_note("{}: passing over {} of other kinds", folder.string(), counted(others, "file"));
   }
+  if (const int64_t inner = std::ssize(media::folders_in(folder)); inner > 0) {
+    log_note("{}: passing over {}; `find DIR -type f | kiln detect MODEL -` reaches them", folder.string(),
+             counted(inner, "subfolder"));
+  }
 }
 
 void add_path(const fs::path& path, std::vector<Source>& sources) {
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored)) {
+  if (is_folder(path)) {
     add_folder(path, sources);
   } else {
-    sources.push_back({path, fs::exists(path, ignored) && media::kind_of(path) == MediaKind::video});
+    sources.push_back({path, file_exists(path) && media::kind_of(path) == MediaKind::video});
   }
 }
 
@@ -50,7 +54,33 @@ std::string saved_extension(const Source& source) {
   return media::has_jpeg_name(source.file) ? source.file.extension() : ".png";
 }
 
+/// Shortens the stem where the name would be too long for a file, between two characters.
+std::string fitted_name(std::string stem, const std::string& ending) {
+  size_t size = std::min<size_t>(stem.size(), NAME_MAX - ending.size());
+  while (size > 0 && (stem[size] & 0xc0) == 0x80) --size;
+  return stem.substr(0, size) + ending;
+}
+
 }  // namespace
+
+std::vector<fs::path> listed_paths(std::string_view bytes) {
+  const std::string list = decode_text(bytes);
+  std::vector<fs::path> paths;
+  if (list.find('\0') == std::string::npos) {
+    for (const std::string_view line : lines_of(list)) {
+      // Windows copies a path with quotes around it.
+      if (!trimmed(line).empty()) paths.emplace_back(file_exists(line) ? line : unquoted(trimmed(line)));
+    }
+    return paths;
+  }
+  if (3 * std::count(list.begin(), list.end(), '\0') > std::ssize(list) + 8) check_text(list);  // UTF-16 with no mark
+  for (size_t start = 0; start < list.size();) {
+    const std::string path = list.c_str() + start;
+    if (!trimmed(path).empty()) paths.emplace_back(path);
+    start += path.size() + 1;
+  }
+  return paths;
+}
 
 std::vector<Source> find_sources(const std::vector<std::string>& arguments) {
   std::vector<Source> sources;
@@ -61,10 +91,8 @@ std::vector<Source> find_sources(const std::vector<std::string>& arguments) {
     }
     const std::string bytes(std::istreambuf_iterator<char>(std::cin), {});
     if (media::starts_a_picture(bytes)) throw Error("standard input holds a picture", "give a list of files there");
-    const std::string list = decode_text(bytes);
-    for (const std::string_view line : lines_of(list)) {
-      if (!trimmed(line).empty()) add_path(line, sources);
-    }
+    for (const fs::path& path : with_context("standard input", [&] { return listed_paths(bytes); }))
+      add_path(path, sources);
   }
   if (sources.empty()) fail("there is nothing to detect in");
   return sources;
@@ -83,10 +111,10 @@ void choose_saved_names(std::vector<Source>& sources, const fs::path& folder) {
                   "give --save another folder");
     }
     const std::string stem = source.file.stem(), extension = saved_extension(source);
-    const fs::path plain = folder / (stem + extension);
+    const fs::path plain = folder / fitted_name(stem, extension);
     source.saved_as = plain;
     while (!taken.insert(source.saved_as).second) {
-      source.saved_as = folder / fmt::format("{}-{}{}", stem, ++copies[plain] + 1, extension);
+      source.saved_as = folder / fitted_name(stem, fmt::format("-{}{}", ++copies[plain] + 1, extension));
     }
   }
 }

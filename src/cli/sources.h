@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kiln::cli {
@@ -13,11 +14,14 @@ struct Source {
   std::filesystem::path saved_as;  ///< empty where it is not to be saved
 };
 
-/// The files that `arguments` name, with a folder's pictures and videos in its place. "-" stands for the lines of
+/// The paths of a list with one on each line, or with a NUL after each as `find -print0` writes it.
+std::vector<std::filesystem::path> listed_paths(std::string_view bytes);
+
+/// The files that `arguments` name, with a folder's pictures and videos in its place. "-" stands for the list on
 /// standard input. Throws Error where there are none.
 std::vector<Source> find_sources(const std::vector<std::string>& arguments);
 
-/// Makes `folder`, and gives each source a name of its own there. Throws Error rather than replace a source.
+/// Makes `folder`, and gives each source a name of its own there. Throws Error for a source's own folder.
 void choose_saved_names(std::vector<Source>& sources, const std::filesystem::path& folder);
 
 }  // namespace kiln::cli

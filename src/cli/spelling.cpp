@@ -88,9 +88,16 @@ std::vector<int> parse_classes(const std::vector<std::string>& items, const std:
     const size_t dash = item.find('-');
     const std::optional<int64_t> first = parse_integer(item.substr(0, dash));
     const std::optional<int64_t> last = dash == std::string::npos ? first : parse_integer(item.substr(dash + 1));
-    if (first && last && *first <= *last && *last < most_classes) {
+    const auto label = std::find(labels.begin(), labels.end(), item);
+    if (first && last && *first <= *last && *last < most_classes &&
+        (label == labels.end() || *last < std::ssize(labels))) {
+      if (const auto named = label - labels.begin(); label != labels.end() && (named != *first || named != *last)) {
+        throw UsageError(
+            fmt::format("--classes: \"{}\" is a class number, and also the label of class {}", item, named),
+            fmt::format("write a number as a range: {0}-{0} for that label, or {1}-{1}", named, *first));
+      }
       for (int64_t number = *first; number <= *last; ++number) classes.push_back(static_cast<int>(number));
-    } else if (const auto label = std::find(labels.begin(), labels.end(), item); label != labels.end()) {
+    } else if (label != labels.end()) {
       classes.push_back(static_cast<int>(label - labels.begin()));
     } else {
       throw UsageError(fmt::format("--classes: \"{}\" is not a class number, a range or one of the labels", item));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/error.h"
+#include "base/files.h"
 #include "cli/spelling.h"
 #include "kiln/npy.h"
 
@@ -33,10 +33,16 @@ std::string safe_file_name(std::string_view name) {
 
 void InputFiles::declare(Options& options, std::string help) {
   const auto take = [this](const std::string& text) {
-    const auto [name, file] = name_and_value(text);
+    const auto [name, file] = file_exists(text) ? std::pair(std::string(), text) : name_and_value(text);
     files_.push_back({name, parse_path(file)});
   };
   options.add("--input [NAME=]FILE.npy", std::move(help), take).repeatable();
+}
+
+std::vector<std::filesystem::path> InputFiles::paths() const {
+  std::vector<std::filesystem::path> paths;
+  for (const NamedFile& given : files_) paths.push_back(given.file);
+  return paths;
 }
 
 void InputFiles::lend_shapes(ModelOptions& model) const {

@@ -17,6 +17,7 @@ class InputFiles {
  public:
   void declare(Options& options, std::string help);
   bool empty() const { return files_.empty(); }
+  std::vector<std::filesystem::path> paths() const;
 
   /// Makes the files' shapes those of an engine that is yet to be built, unless its options give shapes.
   void lend_shapes(ModelOptions& model) const;

@@ -86,10 +86,6 @@ std::string format_bytes(int64_t bytes) {
   return fmt::format("{:.1f} {}", amount, units[unit]);
 }
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/escape.h"
+#include "base/text.h"
 #include "kiln/engine.h"
 #include "kiln/error.h"
 
@@ -21,8 +22,6 @@ void print_log_messages(bool verbose);
 
 /// "1.5 MB", in powers of 1000.
 std::string format_bytes(int64_t bytes);
-/// "1 picture", "2 pictures".
-std::string counted(int64_t count, std::string_view noun);
 
 double seconds_since(std::chrono::steady_clock::time_point start);
 

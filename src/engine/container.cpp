@@ -1,8 +1,5 @@
 #include "engine/container.h"
 
-#include <algorithm>
-#include <cstdlib>
-
 #include "base/files.h"
 #include "base/shape.h"
 
@@ -57,13 +54,6 @@ std::string_view checked_table(std::string_view file) {
 
 bool is_engine_file(std::string_view bytes) { return without_prefix(bytes).starts_with(magic); }
 
-Blob aligned_copy(std::string_view bytes) {
-  void* block = std::aligned_alloc(page, round_up(static_cast<int64_t>(bytes.size()) + 1, page));
-  if (block == nullptr) fail("there is not enough memory for {} bytes", bytes.size());
-  std::copy(bytes.begin(), bytes.end(), static_cast<char*>(block));
-  return {{static_cast<const char*>(block), bytes.size()}, std::shared_ptr<void>(block, std::free)};
-}
-
 std::vector<Blob> pack_sections(const std::vector<Section>& sections) {
   ByteWriter writer;
   for (const char byte : magic) writer.put(byte);
@@ -93,26 +83,35 @@ std::vector<Blob> pack_sections(const std::vector<Section>& sections) {
 Container::Container(Blob file) : file_(std::move(file)) {
   KILN_ASSERT(is_engine_file(file_.bytes));
   file_.bytes = without_prefix(file_.bytes);
-  if (reinterpret_cast<uintptr_t>(file_.bytes.data()) % page != 0) file_ = aligned_copy(file_.bytes);
-
   for (std::string_view table = checked_table(file_.bytes); !table.empty(); table.remove_prefix(entry_size)) {
-    ByteReader entry(table.substr(tag_size));
-    const auto start = entry.get<uint64_t>();
-    const auto size = entry.get<uint64_t>();
+    ByteReader fields(table.substr(tag_size));
+    const auto start = fields.get<uint64_t>();
+    const auto size = fields.get<uint64_t>();
     if (start > file_.bytes.size() || size > file_.bytes.size() - start) fail_damaged("is cut short");
     if (start % page != 0) fail_damaged("has a misplaced section");
-    entries_[table.substr(0, tag_size)] = {file_.bytes.substr(start, size), get_digest(entry)};
+    entries_[std::string(table.substr(0, tag_size))] = {file_.bytes.substr(start, size), get_digest(fields)};
   }
 }
 
-Blob Container::section(std::string_view tag) const {
+const Container::Entry& Container::entry(std::string_view tag) const {
   const auto found = entries_.find(tag);
   if (found == entries_.end()) fail_damaged(fmt::format("has no {} section", tag));
-  const Entry& entry = found->second;
-  if (digest_of(entry.bytes) != entry.digest) fail_damaged(fmt::format("is damaged in its {} section", tag));
-  Blob content = file_.sharing(entry.bytes);
-  release_pages(content);  // the checksum has read it all, and a recipe's weights may never be needed
+  return found->second;
+}
+
+Blob Container::section(std::string_view tag) const {
+  const auto& [bytes, digest] = entry(tag);
+  Blob content = private_copy(file_.sharing(bytes));
+  if (digest_of(content.bytes) != digest) {
+    fail_damaged(fmt::format("is damaged in its {} section, or was overwritten after it was opened", tag));
+  }
   return content;
+}
+
+void Container::check(std::string_view tag) const {
+  const auto& [bytes, digest] = entry(tag);
+  if (digest_of(bytes) != digest) fail_damaged(fmt::format("is damaged in its {} section", tag));
+  release_pages(file_.sharing(bytes));
 }
 
 }  // namespace kiln

@@ -14,9 +14,6 @@ namespace kiln {
 /// Whether `bytes` start as a Kiln engine file does, with or without Ultralytics' prefix.
 bool is_engine_file(std::string_view bytes);
 
-/// A copy that starts on a page, as a mapped file does.
-Blob aligned_copy(std::string_view bytes);
-
 struct Section {
   std::string_view tag;  ///< four characters
   Blob content;
@@ -32,8 +29,11 @@ class Container {
   explicit Container(Blob file);
 
   bool has(std::string_view tag) const { return entries_.contains(tag); }
-  /// Throws Error for a section that is missing or damaged.
+  /// Throws Error for a section that is missing or damaged. Writing over a file from hold_file() does not change what
+  /// was returned before, and makes later calls throw.
   Blob section(std::string_view tag) const;
+  /// Throws as section() does, and keeps nothing in memory.
+  void check(std::string_view tag) const;
 
  private:
   struct Entry {
@@ -41,8 +41,10 @@ class Container {
     Digest digest;
   };
 
+  const Entry& entry(std::string_view tag) const;
+
   Blob file_;
-  std::map<std::string_view, Entry> entries_;
+  std::map<std::string, Entry, std::less<>> entries_;
 };
 
 }  // namespace kiln

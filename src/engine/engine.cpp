@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "engine/state.h"
+#include "onnx/file.h"
 
 namespace kiln {
 
@@ -23,6 +24,7 @@ std::vector<Blob> Engine::State::pack() { return pack_engine(summary(), recipe()
 Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 void Engine::save(const std::filesystem::path& file) const {
+  if (!state_->source.empty() && file_exists(file)) check_outputs({file}, onnx::files_of(state_->source));
   const std::vector<Blob> pieces = state_->pack();
   std::vector<std::string_view> parts;
   for (const Blob& piece : pieces) parts.push_back(piece.bytes);

@@ -134,6 +134,10 @@ Recipe EngineFile::recipe() const {
   return recipe;
 }
 
+void EngineFile::check_model() const {
+  if (container_.has(model_tag)) container_.check(model_tag);
+}
+
 Blob EngineFile::plans() const { return container_.section(plans_tag); }
 
 std::vector<Blob> pack_engine(const Summary& summary, const Recipe& recipe, Blob plans, bool with_model) {

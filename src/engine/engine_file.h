@@ -26,6 +26,8 @@ class EngineFile {
 
   const Summary& summary() const { return summary_; }
   Recipe recipe() const;
+  /// Throws Error where the recipe's model is damaged.
+  void check_model() const;
   /// What Backend::save() gave.
   Blob plans() const;
 

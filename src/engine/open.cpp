@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 using StatePtr = std::shared_ptr<Engine::State>;
 
 ModelFile read_model_file(const fs::path& path) {
-  return {read_file(path), path.has_parent_path() ? path.parent_path() : fs::path(".")};
+  return {hold_file(path), path.has_parent_path() ? path.parent_path() : fs::path(".")};
 }
 
 std::string_view bytes_at(const void* data, size_t size) {
@@ -49,6 +49,17 @@ Engine build_engine(ModelFile file, const Device& device, const BuildOptions& op
   return EngineAccess::wrap(state);
 }
 
+Engine build_from_path(const fs::path& path, ModelFile file, const BuildOptions& options, bool cached) {
+  const Device device = device_for_build(options);
+  // Retuning an engine in place loses nothing, unless its model is left out or changed for good.
+  const bool is_retuned =
+      is_engine_file(file.content.bytes) && options.recipe && options.outputs.empty() && !options.nms;
+  Engine engine = with_context(path.string(), [&] { return build_engine(std::move(file), device, options, cached); });
+  std::error_code ignored;
+  if (!is_retuned) EngineAccess::state_of(engine).source = fs::absolute(path, ignored);
+  return engine;
+}
+
 /// Throws Error, saying why, where the file's plans do not fit the device.
 StatePtr restore_plans(const EngineFile& file, const Recipe& recipe, const Device& device, int threads) {
   const bool stored_for_cpu = file.summary().info.device == "cpu";
@@ -58,7 +69,13 @@ StatePtr restore_plans(const EngineFile& file, const Recipe& recipe, const Devic
   auto state = std::make_shared<Engine::State>(recipe, device, threads);
   state->restore(file.plans(), file.summary());
   state->saves_model = recipe.onnx != nullptr;
+  // A plan that was not stored is made now, while the file still holds the model.
+  if (!is_dynamic(recipe.inputs)) state->opt_stage();
   return state;
+}
+
+void keep_model_in_memory(Recipe& recipe) {
+  if (recipe.onnx) recipe.onnx = [model = recipe.onnx()] { return model; };
 }
 
 Engine load_engine(const Blob& content, const LoadOptions& options) {
@@ -68,11 +85,14 @@ Engine load_engine(const Blob& content, const LoadOptions& options) {
   }
   if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
   const EngineFile file(content);
-  const Recipe recipe = file.recipe();
+  Recipe recipe = file.recipe();
   Device device = device_for_load(options.device, file.summary().info.device);
   // What the engine will come to read is checked now, not in the middle of its work.
-  const bool will_import = !device.cuda || is_dynamic(recipe.inputs) || !file.summary().first_stage_outputs.empty();
-  if (will_import && recipe.onnx) recipe.onnx();
+  if (is_dynamic(recipe.inputs)) {
+    keep_model_in_memory(recipe);
+  } else if (!device.cuda || !file.summary().first_stage_outputs.empty()) {
+    file.check_model();
+  }
 
   std::string misfit = "the stored plans are to be ignored";
   if (!options.ignore_plans) {
@@ -93,6 +113,7 @@ Engine load_engine(const Blob& content, const LoadOptions& options) {
     device = {};
   }
   log_note("{}; rebuilding for {} from the engine's recipe", misfit, device.name());
+  keep_model_in_memory(recipe);
   return EngineAccess::wrap(tune_or_recall(recipe, device, options.threads, options.progress));
 }
 
@@ -106,9 +127,7 @@ ModelInfo read_model_info(const fs::path& model, const BuildOptions& options) {
 }
 
 Engine Engine::build(const fs::path& model, const BuildOptions& options) {
-  ModelFile file = read_model_file(model);
-  const Device device = device_for_build(options);
-  return with_context(model.string(), [&] { return build_engine(std::move(file), device, options, false); });
+  return build_from_path(model, read_model_file(model), options, false);
 }
 
 Engine Engine::build(const void* model, size_t size, const BuildOptions& options) {
@@ -116,7 +135,7 @@ Engine Engine::build(const void* model, size_t size, const BuildOptions& options
 }
 
 Engine Engine::load(const fs::path& file, const LoadOptions& options) {
-  const Blob content = read_file(file);
+  const Blob content = hold_file(file);
   return with_context(file.string(), [&] { return load_engine(content, options); });
 }
 
@@ -129,8 +148,7 @@ Engine Engine::open(const fs::path& model, const BuildOptions& build, const Load
   if (is_engine_file(file.content.bytes)) {
     return with_context(model.string(), [&] { return load_engine(file.content, load); });
   }
-  const Device device = device_for_build(build);
-  return with_context(model.string(), [&] { return build_engine(std::move(file), device, build, true); });
+  return build_from_path(model, std::move(file), build, true);
 }
 
 }  // namespace kiln

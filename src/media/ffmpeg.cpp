@@ -32,9 +32,9 @@ int wait_for(pid_t process) {
 }
 
 [[noreturn]] void cannot_start(const std::string& program, int code) {
-  throw Error(
-      fmt::format("video needs FFmpeg, and `{}` cannot be started: {}", program, std::generic_category().message(code)),
-      code == ENOENT ? "install it: `sudo apt install ffmpeg`" : "");
+  throw Error(fmt::format("this file needs FFmpeg, and `{}` cannot be started: {}", program,
+                          std::generic_category().message(code)),
+              code == ENOENT ? "install it: `sudo apt install ffmpeg`" : "");
 }
 
 }  // namespace
@@ -79,9 +79,11 @@ void FfmpegProcess::write(std::string_view bytes) {
   }
 }
 
+void FfmpegProcess::end_input() { shutdown(fileno(channel_.get()), SHUT_WR); }
+
 std::string FfmpegProcess::finish() {
   if (process_ == 0) return {};
-  shutdown(fileno(channel_.get()), SHUT_WR);
+  end_input();
   const int status = wait_for(std::exchange(process_, 0));
   std::rewind(messages_.get());
   std::string complaint;

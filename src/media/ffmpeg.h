@@ -27,6 +27,8 @@ class FfmpegProcess {
   /// Throws Error if the program has stopped reading.
   void write(std::string_view bytes);
 
+  void end_input();
+
   /// Ends the program's input and waits for it. Throws Error if it failed, and else returns its last complaint, if any.
   std::string finish();
 

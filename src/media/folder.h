@@ -13,6 +13,11 @@ MediaKind kind_of(const std::filesystem::path& file);
 /// The files directly in `folder`, hidden ones aside, in the order of their names. Throws Error if it cannot be read.
 std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);
 
+/// The same for the folders in it.
+std::vector<std::filesystem::path> folders_in(const std::filesystem::path& folder);
+/// files_in() of `folder` and of every folder below it.
+std::vector<std::filesystem::path> files_under(const std::filesystem::path& folder);
+
 /// Those of files_in() that are pictures.
 std::vector<std::filesystem::path> pictures_in(const std::filesystem::path& folder);
 

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "media/codecs.h"
+#include "media/orientation.h"
 
 namespace kiln::media {
 namespace {
@@ -79,7 +80,9 @@ Decoded decode_jpeg(std::string_view bytes) {
   Decoded decoded{Picture::blank(codec.image_width, codec.image_height)};
   for (jpeg_saved_marker_ptr marker = codec.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view content(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (content.starts_with("Exif") && decoded.exif.empty()) decoded.exif = content;
+    if (!content.starts_with("Exif")) continue;
+    decoded.orientation = exif_orientation(content);
+    break;
   }
   const bool is_cmyk = codec.num_components == 4;
   codec.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;

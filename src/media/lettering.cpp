@@ -3,35 +3,28 @@
 #define STB_TRUETYPE_IMPLEMENTATION
 #define STBTT_STATIC
 #pragma GCC diagnostic ignored "-Wunused-function"
-#include <stb_easy_font.h>
 #include <stb_truetype.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <optional>
 
-#include "base/files.h"
+#include "base/error.h"
 #include "base/text.h"
+
+asm(".pushsection .rodata\n"
+    ".balign 4\n"
+    "kiln_font_file: .incbin \"" KILN_FONT
+    "\"\n"
+    ".popsection");
+extern "C" __attribute__((visibility("hidden"))) const uint8_t kiln_font_file[];
 
 namespace kiln::media {
 namespace {
 
-struct Font {
-  Blob file;
-  stbtt_fontinfo info{};
-};
-
-std::optional<Font> find_font() {
-  const std::filesystem::path folder = "/usr/share/fonts";
-  for (const char* name : {"truetype/dejavu/DejaVuSans.ttf", "dejavu-sans-fonts/DejaVuSans.ttf", "TTF/DejaVuSans.ttf",
-                           "truetype/liberation/LiberationSans-Regular.ttf", "truetype/noto/NotoSans-Regular.ttf"}) {
-    std::error_code ignored;
-    if (!std::filesystem::is_regular_file(folder / name, ignored)) continue;
-    Font font{read_file(folder / name)};
-    if (stbtt_InitFont(&font.info, reinterpret_cast<const uint8_t*>(font.file.bytes.data()), 0) != 0) return font;
-  }
-  return std::nullopt;
+stbtt_fontinfo embedded_font() {
+  stbtt_fontinfo font{};
+  KILN_ASSERT(stbtt_InitFont(&font, kiln_font_file, 0) != 0);
+  return font;
 }
 
 std::vector<int> code_points(std::string_view text) {
@@ -42,17 +35,17 @@ std::vector<int> code_points(std::string_view text) {
   return codes;
 }
 
-Lettering blank_lettering(int width, int height) {
-  return {width, height, std::vector<uint8_t>(static_cast<size_t>(width) * height)};
-}
-
 void cover(Lettering& line, int x, int y, uint8_t amount) {
   if (x < 0 || x >= line.width || y < 0 || y >= line.height) return;
   uint8_t& pixel = line.coverage[static_cast<size_t>(y) * line.width + x];
   pixel = std::max(pixel, amount);
 }
 
-Lettering letter_in_font(const stbtt_fontinfo& font, const std::vector<int>& codes, int height) {
+}  // namespace
+
+Lettering letter(std::string_view text, int height) {
+  static const stbtt_fontinfo font = embedded_font();
+  const std::vector<int> codes = code_points(text);
   const float scale = stbtt_ScaleForPixelHeight(&font, static_cast<float>(height));
   const auto scaled = [&](int units) { return static_cast<int>(std::lround(static_cast<float>(units) * scale)); };
   std::vector<int> starts{0};
@@ -64,7 +57,7 @@ Lettering letter_in_font(const stbtt_fontinfo& font, const std::vector<int>& cod
   int ascent = 0;
   stbtt_GetFontVMetrics(&font, &ascent, nullptr, nullptr);
 
-  Lettering line = blank_lettering(starts.back(), height);
+  Lettering line{starts.back(), height, std::vector<uint8_t>(static_cast<size_t>(starts.back()) * height)};
   for (size_t index = 0; index < codes.size(); ++index) {
     int columns = 0, rows = 0, left = 0, top = 0;
     uint8_t* glyph = stbtt_GetCodepointBitmap(&font, scale, scale, codes[index], &columns, &rows, &left, &top);
@@ -74,38 +67,6 @@ Lettering letter_in_font(const stbtt_fontinfo& font, const std::vector<int>& cod
     stbtt_FreeBitmap(glyph, nullptr);
   }
   return line;
-}
-
-Lettering letter_in_strokes(const std::vector<int>& codes, int height) {
-  constexpr int font_height = 11, most_strokes_a_letter = 20;
-  struct Vertex {
-    float x, y, z;
-    uint32_t color;
-  };
-  using Stroke = std::array<Vertex, 4>;
-  std::string text;
-  for (const int code : codes) text += code >= ' ' && code <= '~' ? static_cast<char>(code) : '?';
-  std::vector<Stroke> strokes(text.size() * most_strokes_a_letter);
-  const auto capacity = static_cast<int>(strokes.size() * sizeof(Stroke));
-  strokes.resize(stb_easy_font_print(0, 1, text.data(), nullptr, strokes.data(), capacity));
-
-  const int zoom = std::max(1, height / font_height);
-  Lettering line = blank_lettering(stb_easy_font_width(text.data()) * zoom, font_height * zoom);
-  for (const Stroke& stroke : strokes) {
-    for (int y = static_cast<int>(stroke[0].y) * zoom; y < static_cast<int>(stroke[2].y) * zoom; ++y) {
-      for (int x = static_cast<int>(stroke[0].x) * zoom; x < static_cast<int>(stroke[2].x) * zoom; ++x) {
-        cover(line, x, y, UINT8_MAX);
-      }
-    }
-  }
-  return line;
-}
-
-}  // namespace
-
-Lettering letter(std::string_view text, int height) {
-  static const std::optional<Font> font = find_font();
-  return font ? letter_in_font(font->info, code_points(text), height) : letter_in_strokes(code_points(text), height);
 }
 
 }  // namespace kiln::media

@@ -13,7 +13,7 @@ struct Lettering {
   std::vector<uint8_t> coverage;
 };
 
-/// In one of the machine's sans-serif fonts, or where it has none in a built-in font of ASCII letters.
+/// In DejaVu Sans, which is compiled in.
 Lettering letter(std::string_view text, int height);
 
 }  // namespace kiln::media

@@ -27,7 +27,7 @@ int exif_orientation(std::string_view exif) {
 }
 
 Picture upright(Picture stored, int orientation) {
-  if (orientation == 1) return stored;
+  if (orientation <= 1) return stored;
   const bool transposes = orientation >= 5;
   const bool reverses_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool reverses_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;

@@ -25,16 +25,28 @@ constexpr std::array formats{
     Format{"PNG", 0, "\x89PNG", decode_png},
     Format{"WebP", 8, "WEBP", decode_webp},
     Format{"BMP", 0, "BM", decode_bmp},
+    Format{"TIFF", 0, "II*\0"sv, decode_tiff},
+    Format{"TIFF", 0, "MM\0*"sv, decode_tiff},
+    Format{"TIFF", 0, "II+\0"sv, decode_tiff},
+    Format{"TIFF", 0, "MM\0+"sv, decode_tiff},
     Format{"GIF", 0, "GIF8"},
-    Format{"TIFF", 0, "II*\0"sv},
-    Format{"TIFF", 0, "MM\0*"sv},
+    Format{"JPEG 2000", 4, "jP  "},
     Format{"HEIC", 4, "ftyphei"},
     Format{"HEIC", 4, "ftypmif"},
     Format{"AVIF", 4, "ftypavi"},
     Format{"PDF", 0, "%PDF"},
 };
 
+/// "P1" to "P6", white space, and a comment or the width.
+bool starts_as_netpbm(std::string_view bytes) {
+  const size_t next = bytes.find_first_not_of(" \t\r\n", 2);
+  return next > 2 && next < bytes.size() && bytes[0] == 'P' && bytes[1] >= '1' && bytes[1] <= '6' &&
+         "#0123456789"sv.find(bytes[next]) != std::string_view::npos;
+}
+
 const Format* format_of(std::string_view bytes) {
+  static constexpr Format netpbm{"PGM or PPM", 0, "P", decode_netpbm};
+  if (starts_as_netpbm(bytes)) return &netpbm;
   const auto* found = std::find_if(formats.begin(), formats.end(), [&](const Format& format) {
     return bytes.substr(std::min(format.offset, bytes.size())).starts_with(format.signature);
   });
@@ -45,19 +57,22 @@ const Format* format_of(std::string_view bytes) {
   if (bytes.empty()) fail("the file is empty");
   if (bytes.starts_with("version https://git-lfs")) throw Error("it is a Git LFS pointer", "run `git lfs pull`");
   if (trimmed(bytes).starts_with('<')) throw Error("it is a web page or XML, not a picture", "download it again");
-  fail("it is not a JPEG, PNG, BMP or WebP picture");
+  fail("it is not a JPEG, PNG, TIFF, WebP, BMP, PGM or PPM picture");
 }
 
 }  // namespace
 
-Picture Picture::blank(int64_t width, int64_t height) {
-  constexpr int64_t longest_side = 65535, most_pixels = 250'000'000;
+void Picture::check_size(int64_t width, int64_t height) {
   if (std::min(width, height) < 1) fail("the picture is {}x{}, and has no pixels", width, height);
   if (std::max(width, height) > longest_side || width * height > most_pixels) {
     throw Error(fmt::format("the picture is {}x{}, and the limits are {} pixels a side and {} million in all", width,
                             height, longest_side, most_pixels / 1'000'000),
                 "scale it down, or cut it into tiles");
   }
+}
+
+Picture Picture::blank(int64_t width, int64_t height) {
+  check_size(width, height);
   return {static_cast<int>(width), static_cast<int>(height), std::vector<uint8_t>(width * height * channels)};
 }
 
@@ -76,7 +91,7 @@ Picture decode_picture(std::string_view bytes) {
   }
   Decoded decoded =
       with_context(fmt::format("cannot read the {}", format->name), [&] { return format->decode(bytes); });
-  return upright(std::move(decoded.picture), exif_orientation(decoded.exif));
+  return upright(std::move(decoded.picture), decoded.orientation);
 }
 
 Picture read_picture(const std::filesystem::path& file) {

@@ -12,12 +12,15 @@ namespace kiln::media {
 /// Packed rows of RGB, eight bits a sample.
 struct Picture {
   static constexpr int channels = 3;
+  static constexpr int64_t longest_side = 65535, most_pixels = 250'000'000;
 
   int width = 0;
   int height = 0;
   std::vector<uint8_t> pixels;
 
   /// Throws Error for a size beyond the limits.
+  static void check_size(int64_t width, int64_t height);
+  /// Black, and of a checked size.
   static Picture blank(int64_t width, int64_t height);
 
   uint8_t* at(int x, int y) { return pixels.data() + (int64_t{y} * width + x) * channels; }
@@ -28,7 +31,7 @@ struct Picture {
 /// Whether the first bytes of a file are those of a format that decode_picture() reads.
 bool starts_a_picture(std::string_view bytes);
 
-/// JPEG, PNG, BMP or WebP, told apart by content, and turned upright as its EXIF data says. Alpha is dropped.
+/// JPEG, PNG, TIFF, WebP, BMP or Netpbm, told apart by content, and turned upright as it says. Alpha is dropped.
 Picture decode_picture(std::string_view bytes);
 /// An Error names the file.
 Picture read_picture(const std::filesystem::path& file);

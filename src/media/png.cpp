@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "media/codecs.h"
+#include "media/orientation.h"
 
 namespace kiln::media {
 namespace {
@@ -53,7 +54,9 @@ Decoded decode_png(std::string_view bytes) {
 
   png_uint_32 exif_size = 0;
   png_bytep exif = nullptr;
-  if (png_get_eXIf_1(codec, reader.info, &exif_size, &exif) != 0) decoded.exif.assign(exif, exif + exif_size);
+  if (png_get_eXIf_1(codec, reader.info, &exif_size, &exif) != 0) {
+    decoded.orientation = exif_orientation({reinterpret_cast<const char*>(exif), exif_size});
+  }
   return decoded;
 }
 

@@ -1,9 +1,7 @@
 #include "media/video.h"
 
-#include <unistd.h>
-
 #include "base/error.h"
-#include "base/log.h"
+#include "base/files.h"
 #include "base/text.h"
 
 // Frames travel as PPM, which gives each one's size: "P6", then "WIDTH HEIGHT", then "255", then the pixels.
@@ -28,7 +26,33 @@ Arguments input_file(const std::filesystem::path& file) {
   return {"-protocol_whitelist", "file", "-i", "file:" + file.string()};
 }
 
+std::optional<Picture> read_frame(FfmpegProcess& decoder) {
+  if (decoder.read_line() != "P6") return std::nullopt;
+  const Arguments size = words(decoder.read_line());
+  decoder.read_line();
+  if (size.size() != 2) return std::nullopt;
+  Picture frame = Picture::blank(parse_integer(size[0]).value_or(0), parse_integer(size[1]).value_or(0));
+  return decoder.read(frame.pixels.data(), frame.pixels.size()) ? std::optional(std::move(frame)) : std::nullopt;
+}
+
+constexpr std::string_view frames_as_ppm = "-f image2pipe -c:v ppm -pix_fmt rgb24 pipe:1";
+
 }  // namespace
+
+Picture decode_with_ffmpeg(std::string_view bytes, const std::string& codec) {
+  // One packet holds the whole file, so that FFmpeg has read all of it before it writes.
+  FfmpegProcess decoder("ffmpeg",
+                        words(fmt::format("-f image2pipe -frame_size {} -c:v {} -max_pixels {} -i pipe:0 -frames:v 1",
+                                          bytes.size(), codec, Picture::most_pixels)) +
+                            words(frames_as_ppm));
+  decoder.write(bytes);
+  decoder.end_input();
+  std::optional<Picture> picture = read_frame(decoder);
+  if (const std::string complaint = decoder.finish(); !picture || !complaint.empty()) {
+    fail("the file is cut short or damaged: {}", complaint);
+  }
+  return std::move(*picture);
+}
 
 VideoInfo probe_video(const std::filesystem::path& file) {
   FfmpegProcess probe("ffprobe", words("-select_streams v:0 -show_entries stream=avg_frame_rate,nb_frames "
@@ -48,48 +72,34 @@ VideoInfo probe_video(const std::filesystem::path& file) {
 }
 
 VideoReader::VideoReader(const VideoInfo& video)
-    : file_(video.file),
-      decoder_("ffmpeg", words("-nostdin") + input_file(video.file) + Arguments{"-r", video.frame_rate} +
-                             words("-map 0:v:0 -f image2pipe -c:v ppm -pix_fmt rgb24 pipe:1")) {}
+    : decoder_("ffmpeg", words("-nostdin") + input_file(video.file) +
+                             // Evenly numbered, so that no frame of a variable rate is dropped or repeated.
+                             words("-map 0:v:0 -vf settb=1/25,setpts=N -r 25") + words(frames_as_ppm)) {}
 
 std::vector<Picture> VideoReader::next(int count) {
   std::vector<Picture> frames;
   while (std::ssize(frames) < count) {
-    std::optional<Picture> frame = next_frame();
+    std::optional<Picture> frame = read_frame(decoder_);
     if (!frame) break;
     frames.push_back(std::move(*frame));
   }
   return frames;
 }
 
-std::optional<Picture> VideoReader::next_frame() {
-  if (decoder_.read_line() == "P6") {
-    const Arguments size = words(decoder_.read_line());
-    decoder_.read_line();
-    if (size.size() == 2) {
-      Picture frame = Picture::blank(parse_integer(size[0]).value_or(0), parse_integer(size[1]).value_or(0));
-      if (decoder_.read(frame.pixels.data(), frame.pixels.size())) return frame;
-    }
-  }
-  const std::string complaint = decoder_.finish();
-  if (!complaint.empty())
-    log_warning("{}: the video is damaged, and frames may be lost: {}", file_.string(), complaint);
-  return std::nullopt;
-}
-
-VideoWriter::VideoWriter(std::filesystem::path file, const VideoInfo& source)
-    : file_(std::move(file)), draft_(file_.parent_path() / fmt::format(".kiln-{}.mp4", getpid())) {
-  encoder_.emplace("ffmpeg", Arguments{"-framerate", source.frame_rate} + words("-f image2pipe -c:v ppm -i pipe:0") +
-                                 input_file(source.file) +
-                                 // Players need 4:2:0, and that needs even sizes.
-                                 words("-map 0:v -map 1:a:0? -vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -y") +
-                                 Arguments{"file:" + draft_.string()});
+VideoWriter::VideoWriter(const std::filesystem::path& file, const VideoInfo& source)
+    : file_(resolved(file)), temporary_(temporary_beside(file_)) {
+  encoder_.emplace("ffmpeg",
+                   Arguments{"-framerate", source.frame_rate} + words("-f image2pipe -c:v ppm -i pipe:0") +
+                       input_file(source.file) +
+                       // Players need 4:2:0, and that needs even sizes.
+                       words("-map 0:v -map 1:a:0? -vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -f mp4 -y") +
+                       Arguments{"file:" + temporary_.string()});
 }
 
 VideoWriter::~VideoWriter() {
   encoder_.reset();
   std::error_code ignored;
-  std::filesystem::remove(draft_, ignored);
+  std::filesystem::remove(temporary_, ignored);
 }
 
 void VideoWriter::write(const Picture& frame) {
@@ -97,11 +107,12 @@ void VideoWriter::write(const Picture& frame) {
   encoder_->write({reinterpret_cast<const char*>(frame.pixels.data()), frame.pixels.size()});
 }
 
-void VideoWriter::finish() {
+void VideoWriter::finish(bool source_is_damaged) {
   // Some releases of FFmpeg complain of a full disk and still end with status 0.
-  if (const std::string complaint = encoder_->finish(); !complaint.empty()) fail("FFmpeg failed: {}", complaint);
+  const std::string complaint = encoder_->finish();
+  if (!complaint.empty() && !source_is_damaged) fail("FFmpeg failed: {}", complaint);
   std::error_code error;
-  std::filesystem::rename(draft_, file_, error);
+  std::filesystem::rename(temporary_, file_, error);
   if (error) fail("cannot write {}: {}", file_.string(), error.message());
 }
 

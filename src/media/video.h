@@ -17,33 +17,36 @@ struct VideoInfo {
 
 VideoInfo probe_video(const std::filesystem::path& file);
 
+/// One picture, by FFmpeg's decoder of that name.
+Picture decode_with_ffmpeg(std::string_view bytes, const std::string& codec);
+
 class VideoReader {
  public:
   explicit VideoReader(const VideoInfo& video);
 
-  /// The next `count` frames, upright; fewer at the end, and then none.
+  /// The next `count` stored frames, upright; fewer at the end, and then none.
   std::vector<Picture> next(int count);
+  /// After the last frame: FFmpeg's complaint where the video is damaged, and else nothing.
+  std::string finish() { return decoder_.finish(); }
 
  private:
-  std::optional<Picture> next_frame();
-
-  std::filesystem::path file_;
   FfmpegProcess decoder_;
 };
 
 /// Writes an MP4 file with the frame rate and the sound of `source`. The file appears only with finish().
 class VideoWriter {
  public:
-  VideoWriter(std::filesystem::path file, const VideoInfo& source);
+  VideoWriter(const std::filesystem::path& file, const VideoInfo& source);
   VideoWriter(const VideoWriter&) = delete;
   VideoWriter& operator=(const VideoWriter&) = delete;
   ~VideoWriter();
 
   void write(const Picture& frame);
-  void finish();
+  /// The sound of a damaged source draws complaints too, which are then no reason to fail.
+  void finish(bool source_is_damaged);
 
  private:
-  std::filesystem::path file_, draft_;
+  std::filesystem::path file_, temporary_;
   std::optional<FfmpegProcess> encoder_;
 };
 

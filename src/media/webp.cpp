@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "media/codecs.h"
+#include "media/orientation.h"
 
 namespace kiln::media {
 namespace {
@@ -28,7 +29,7 @@ Decoded decode_webp(std::string_view bytes) {
   if (WebPDecodeRGBInto(data, bytes.size(), picture.pixels.data(), picture.pixels.size(), pitch) == nullptr) {
     fail("the file is cut short or damaged");
   }
-  return {std::move(picture), std::string(riff_chunk(bytes, "EXIF"))};
+  return {std::move(picture), exif_orientation(riff_chunk(bytes, "EXIF"))};
 }
 
 }  // namespace kiln::media

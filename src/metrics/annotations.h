@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace kiln::metrics {
@@ -13,7 +15,7 @@ struct Box {
 
 /// An object that is really there.
 struct Truth {
-  int64_t category = 0;
+  int64_t category = 0;  ///< its place in Annotations::categories
   Box box;
   bool is_crowd = false;  ///< a region of many objects, in which a detection is neither right nor wrong
 };
@@ -24,29 +26,42 @@ struct Prediction {
   double score = 0;
 };
 
+/// As a COCO file has it, and a results file must repeat it.
+using Id = std::variant<int64_t, std::string>;
+
 struct Category {
-  int64_t id = 0;
+  Id id;
   std::string name;
 };
 
 struct AnnotatedPicture {
-  int64_t id = 0;
+  Id id;
   std::filesystem::path file;
   std::vector<Truth> objects;
+  double width = 0, height = 0;  ///< the picture's size in the units of its boxes; 0 where they are its pixels
 };
 
 struct Annotations {
-  std::vector<Category> categories;        ///< by rising id
-  std::vector<AnnotatedPicture> pictures;  ///< by rising id
-  /// Whether categories are a model's class numbers and boxes are in fractions of their picture, not in pixels.
+  std::vector<Category> categories;          ///< by rising id
+  std::vector<AnnotatedPicture> pictures;    ///< by rising id
+  std::vector<std::filesystem::path> files;  ///< those that were read
+  /// Whether boxes are in fractions of their picture, and categories without names are a model's class numbers.
   bool is_yolo = false;
 };
 
 /// Reads a COCO instances file whose pictures lie in `folder`.
 Annotations read_coco_file(const std::filesystem::path& file, const std::filesystem::path& folder);
 
-/// Reads each picture's NAME.txt in `folder`: lines of class, centre and size. A picture without one has no objects.
-/// A category's id is its class number, and it has no name.
-Annotations read_yolo_labels(const std::filesystem::path& folder, const std::vector<std::filesystem::path>& pictures);
+struct YoloDataSet {
+  struct Item {
+    std::filesystem::path picture, labels;  ///< `labels` is empty for a picture without objects
+  };
+  std::vector<Item> items;
+  std::vector<std::string> names;      ///< empty where the data set does not name its classes
+  std::optional<bool> has_key_points;  ///< unset where only the numbers can tell them from polygons
+};
+
+/// Reads lines of a class and a box, a box with key points, or a polygon. A confidence may end each.
+Annotations read_yolo_labels(const YoloDataSet& data_set);
 
 }  // namespace kiln::metrics

@@ -12,7 +12,13 @@ constexpr int index_of_75 = 5;
 /// Spelled as pycocotools computes it, since overlaps of whole-pixel boxes do fall exactly on these.
 double least_overlap(int index) { return 0.5 + index * ((0.95 - 0.5) / (AveragePrecision::overlap_count - 1)); }
 
-/// Intersection over union, or for a crowd the share of the detection that lies in it.
+template <class Scored>
+void rank_by_score(std::vector<Scored>& items) {
+  std::stable_sort(items.begin(), items.end(), [](const Scored& a, const Scored& b) { return a.score > b.score; });
+}
+
+}  // namespace
+
 double overlap_of(const Box& a, const Truth& truth) {
   const Box& b = truth.box;
   const double width = std::min(a.x + a.width, b.x + b.width) - std::max(a.x, b.x);
@@ -21,13 +27,6 @@ double overlap_of(const Box& a, const Truth& truth) {
   const double shared = width * height;
   return shared / (truth.is_crowd ? a.width * a.height : a.width * a.height + b.width * b.height - shared);
 }
-
-template <class Scored>
-void rank_by_score(std::vector<Scored>& items) {
-  std::stable_sort(items.begin(), items.end(), [](const Scored& a, const Scored& b) { return a.score > b.score; });
-}
-
-}  // namespace
 
 void AveragePrecision::add_picture(const std::vector<Truth>& objects, std::vector<Prediction> predictions) {
   rank_by_score(predictions);

@@ -17,6 +17,9 @@ struct Accuracy {
   int64_t objects = 0;
 };
 
+/// Intersection over union, or for a crowd the share of the detection that lies in it.
+double overlap_of(const Box& a, const Truth& truth);
+
 /// COCO's measure for boxes of all sizes, with the best 100 detections of each category in a picture.
 class AveragePrecision {
  public:

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
 #include "onnx/model.h"
@@ -15,6 +16,9 @@ Model read(const Blob& file, const std::optional<std::filesystem::path>& folder 
 
 /// read(), with the file's name ahead of any Error.
 Model load(const std::filesystem::path& path);
+
+/// `path`, and the files of its external weights as far as it is a model that can be read.
+std::vector<std::filesystem::path> files_of(const std::filesystem::path& path);
 
 /// A file that stands alone: weights that were external are written inline.
 std::string write(const Model& model);

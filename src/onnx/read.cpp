@@ -214,4 +214,20 @@ Model load(const std::filesystem::path& path) {
   return with_context(path.string(), [&] { return read(file, path.parent_path()); });
 }
 
+std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> files{path};
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return files;  // a pipe would lose the bytes
+  const Blob file = read_file(path);
+  TensorReader tensors(file, path.parent_path());
+  try {
+    screen(file.bytes);
+    read_model(file.bytes, tensors);
+  } catch (const Error&) {  // whoever reads it for its own sake says what is wrong
+  } catch (const protozero::exception&) {
+  }
+  for (const auto& [name, content] : tensors.external_files()) files.push_back(name);
+  return files;
+}
+
 }  // namespace kiln::onnx

@@ -18,6 +18,7 @@ class TensorReader {
       : file_(std::move(file)), folder_(std::move(folder)) {}
 
   NamedTensor read(std::string_view message);
+  const std::map<std::filesystem::path, Blob>& external_files() const { return external_files_; }
 
  private:
   Blob external_bytes(const std::vector<KeyValue>& place, std::optional<int64_t> expected);

@@ -2,129 +2,196 @@
 
 #include <algorithm>
 #include <charconv>
-#include <span>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "yaml/yaml.h"
 
 namespace kiln::vision {
 namespace {
 
-using Lines = std::span<const std::string_view>;
+using Kind = yaml::Node::Kind;
+using Lines = std::vector<std::string_view>;
+using NameList = std::vector<std::string>;
 
-void place_name(std::vector<std::string>& names, std::string_view key, std::string name) {
-  constexpr int64_t most_classes = 1'000'000;
+constexpr int64_t most_named_classes = 1'000'000;
+
+[[noreturn]] void refuse_form(std::string_view what) {
+  throw Error(std::string(what), "give one name a line, a JSON list of names, or a data set's YAML file with `names`");
+}
+
+void place_name(NameList& names, std::string_view key, std::string_view name) {
   const std::optional<int64_t> index = parse_integer(key);
-  if (!index || *index < 0 || *index >= most_classes) fail("\"{}\" is not a class number", key);
+  if (!index || *index < 0 || *index >= most_named_classes)
+    refuse_form(fmt::format("\"{}\" is not a class number", key));
   if (*index >= std::ssize(names)) names.resize(*index + 1);
-  names[*index] = std::move(name);
+  if (!names[*index].empty()) fail("class {} is named twice", *index);
+  names[*index] = name;
 }
 
-/// Takes what follows a backslash in a quoted string.
-std::string take_escape(std::string_view& text) {
-  constexpr size_t digits = 4;
-  const char first = text.front();
-  text.remove_prefix(1);
-  if (first != 'u') return {first};
-  std::string utf16 = "\xfe\xff";
-  while (text.size() >= digits) {
-    uint16_t unit = 0;
-    if (std::from_chars(text.data(), text.data() + digits, unit, 16).ptr != text.data() + digits) break;
-    utf16 += {static_cast<char>(unit >> 8), static_cast<char>(unit)};
-    text.remove_prefix(digits);
-    if (!text.starts_with("\\u")) return decode_text(utf16);
-    text.remove_prefix(2);
-  }
-  fail("a \\u in a name lacks its four digits");
-}
-
-/// Takes a quoted string, or the text up to one of `ends`, and the blanks after it.
-std::string take_scalar(std::string_view& text, std::string_view ends) {
-  text = trimmed(text);
-  if (!text.starts_with('\'') && !text.starts_with('"')) {
-    const std::string_view plain = text.substr(0, text.find_first_of(ends));
-    text.remove_prefix(plain.size());
-    return std::string(trimmed(plain));
-  }
-  const char quote = text.front();
-  std::string value;
-  for (text.remove_prefix(1); !text.empty();) {
-    const char letter = text.front();
-    text.remove_prefix(1);
-    if (letter == quote) {
-      text = trimmed(text);
-      return value;
+NameList names_of_list(const yaml::Node& list) {
+  constexpr size_t longest_name = 1000;
+  if (list.kind == Kind::scalar) refuse_form(fmt::format("expected a list of names, got \"{:.80}\"", list.text));
+  const bool has_keys = list.kind == Kind::mapping;
+  NameList names;
+  for (size_t at = has_keys ? 1 : 0; at < list.items.size(); at += has_keys ? 2 : 1) {
+    const yaml::Node& name = *list.items[at];
+    const std::string key = has_keys ? list.items[at - 1]->text : std::to_string(at);
+    if (name.kind != Kind::scalar || name.text.size() > longest_name) {
+      refuse_form(fmt::format("the entry \"{}\" is not a name", key));
     }
-    value += letter == '\\' && !text.empty() ? take_escape(text) : std::string{letter};
-  }
-  fail("a name lacks its closing quote");
-}
-
-bool starts_a_list(std::string_view text) { return text.starts_with('[') || text.starts_with('{'); }
-
-/// The "- name" or "0: name" lines at the start of `lines`.
-std::vector<std::string> parse_yaml_block(Lines lines) {
-  std::vector<std::string> names;
-  for (const std::string_view whole_line : lines) {
-    std::string_view line = trimmed(whole_line);
-    if (line.empty() || line.starts_with('#')) continue;
-    if (line.starts_with('-')) {
-      line.remove_prefix(1);
-      names.push_back(take_scalar(line, "#"));
-      continue;
-    }
-    const std::string key = take_scalar(line, ":");
-    if (!parse_integer(key) || line.empty()) break;
-    line.remove_prefix(1);
-    place_name(names, key, take_scalar(line, "#"));
+    place_name(names, key, name.text);
   }
   return names;
 }
 
-std::vector<std::string> parse_plain_lines(Lines lines) {
-  std::vector<std::string> names;
-  for (const std::string_view line : lines) {
-    if (!names.empty() || !trimmed(line).empty()) names.emplace_back(trimmed(line));
+/// The UTF-16 code unit of a `\uXXXX` at the start of `text`, or 0.
+uint32_t escaped_unit(std::string_view text) {
+  uint32_t unit = 0;
+  if (text.size() >= 6 && text.starts_with("\\u")) std::from_chars(text.data() + 2, text.data() + 6, unit, 16);
+  return unit;
+}
+
+/// Python's and JSON's literals are YAML but for two things: escapes within single quotes, and surrogate pairs.
+std::string literal_as_yaml(std::string_view literal) {
+  if (literal.find('\\') == std::string_view::npos) return std::string(literal);
+  std::string yaml;
+  char quote = 0;
+  for (size_t at = 0; at < literal.size(); ++at) {
+    const char letter = literal[at];
+    if (quote != 0 && letter == '\\') {
+      const std::string_view escape = literal.substr(at);
+      const uint32_t high = escaped_unit(escape) - 0xd800;
+      const uint32_t low = high < 0x400 ? escaped_unit(escape.substr(6)) - 0xdc00 : UINT32_MAX;
+      if (low < 0x400) {
+        yaml += fmt::format("\\U{:08x}", 0x10000 + (high << 10) + low);
+      } else {
+        yaml += escape.starts_with("\\'") ? "'" : escape.substr(0, 2);
+      }
+      at += low < 0x400 ? 11 : 1;
+    } else if (quote == 0 ? letter == '"' || letter == '\'' : letter == quote) {
+      quote = quote == 0 ? letter : 0;
+      yaml += '"';
+    } else {
+      yaml += letter == '"' ? std::string_view("\\\"") : literal.substr(at, 1);
+    }
   }
-  while (!names.empty() && names.back().empty()) names.pop_back();
+  return yaml;
+}
+
+bool is_comment(std::string_view line) { return line.starts_with("# "); }
+
+bool starts_a_literal(std::string_view text) { return text.starts_with('[') || text.starts_with('{'); }
+
+/// What a line of a YAML mapping has ahead of its colon; empty for other lines.
+std::string_view key_of(std::string_view line) {
+  const size_t colon = line.ends_with(':') ? line.size() - 1 : std::min(line.find(": "), line.find(":\t"));
+  return colon == std::string_view::npos ? "" : unquoted(trimmed(line.substr(0, colon)));
+}
+
+/// Nearly any text is some YAML, so this goes by how the lines start.
+bool is_yaml(Lines lines) {
+  std::erase_if(lines, [](std::string_view line) { return line.empty() || line.starts_with('#') || line == "---"; });
+  const auto names_the_classes = [](std::string_view line) {
+    return line.starts_with("names:") || key_of(line) == "names";
+  };
+  const auto is_entry = [](std::string_view line) { return line.starts_with("- ") || !key_of(line).empty(); };
+  return !lines.empty() && (starts_a_literal(lines[0]) || std::any_of(lines.begin(), lines.end(), names_the_classes) ||
+                            std::all_of(lines.begin(), lines.end(), is_entry) ||
+                            (lines.size() > 1 && lines[0].ends_with(':') && is_entry(lines[1])));
+}
+
+/// Each line of these would pass for a name.
+void refuse_other_formats(const Lines& lines) {
+  const std::string first = lower_case(lines.front());
+  if (first.starts_with("<?xml") || first.starts_with("<!doctype") || first.starts_with("<html")) {
+    refuse_form("it is a web page or XML");
+  }
+  if (first.starts_with("version https://git-lfs")) throw Error("it is a Git LFS pointer", "run `git lfs pull`");
+  if (first.starts_with("item") && first.find('{') != std::string::npos) refuse_form("it is a TensorFlow label map");
+  if (first.find(" = ") != std::string::npos || first.starts_with("classes=") || first.starts_with("names=")) {
+    refuse_form("it holds settings or code");
+  }
+}
+
+/// Lines such as "0 person", as Coral's and Teachable Machine's models have. Nothing where numbers are part of the
+/// names, as in "20 mph".
+std::optional<NameList> numbered_names(const Lines& lines) {
+  std::vector<int64_t> numbers;
+  Lines names;
+  for (const std::string_view line : lines) {
+    const size_t cut = std::min(line.find_first_of(" \t,;:"), line.size());
+    const std::optional<int64_t> number = parse_integer(unquoted(line.substr(0, cut)));
+    if (!number || cut + 1 >= line.size() || (!numbers.empty() && *number <= numbers.back())) return std::nullopt;
+    numbers.push_back(*number);
+    names.push_back(unquoted(trimmed(line.substr(cut + 1))));
+  }
+  if (lines.size() < 2 || 2 * std::set(names.begin(), names.end()).size() <= names.size() + 1) return std::nullopt;
+  if (numbers[0] == 1 && numbers[1] == 2) {
+    throw Error("its lines are numbered from 1, so the first could be class 0 or class 1",
+                "number the classes from 0, as the model does, or write the names as a JSON list");
+  }
+  if (numbers[0] != 0) return std::nullopt;
+  NameList placed;
+  for (size_t index = 0; index < names.size(); ++index)
+    place_name(placed, std::to_string(numbers[index]), names[index]);
+  return placed;
+}
+
+NameList names_of_lines(Lines lines) {
+  std::erase_if(lines, is_comment);
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  lines.erase(lines.begin(), std::find_if(lines.begin(), lines.end(), [](auto line) { return !line.empty(); }));
+  if (lines.empty()) return {};
+  refuse_other_formats(lines);
   // A blank line keeps a class's number or is only spacing, and reading it the wrong way shifts every later name.
-  if (const auto blank = std::find(names.begin(), names.end(), ""); blank != names.end()) {
+  if (const auto blank = std::find(lines.begin(), lines.end(), ""); blank != lines.end()) {
     throw Error(fmt::format("there is a blank line after \"{}\"", *(blank - 1)),
                 "remove it, or write a name there if it stands for a class");
+  }
+  if (lines.size() == 1) lines = split(lines[0], ",;\t");  // as DeepStream's label files are
+  if (std::optional<NameList> names = numbered_names(lines)) return *names;
+  NameList names;
+  for (std::string_view line : lines) {
+    // What a spreadsheet or a pasted list leaves after a name.
+    if (const size_t last = line.find_last_not_of(",;"); last != std::string_view::npos)
+      line = line.substr(0, last + 1);
+    names.emplace_back(unquoted(line));
   }
   return names;
 }
 
 }  // namespace
 
-std::vector<std::string> parse_name_list(std::string_view text) {
-  text = trimmed(text);
-  if (!starts_a_list(text)) fail("expected a list of names in [] or {{}}");
-  const bool has_keys = text.front() == '{';
-  const char closer = has_keys ? '}' : ']';
-  const std::string ends{',', closer};
-  std::vector<std::string> names;
-  do {
-    text = trimmed(text.substr(1));
-    if (text.starts_with(closer)) break;
-    const std::string key = has_keys ? take_scalar(text, ":") : std::to_string(names.size());
-    if (has_keys && !text.starts_with(':')) fail("expected a colon after a class number");
-    text.remove_prefix(has_keys ? 1 : 0);
-    place_name(names, key, take_scalar(text, ends));
-  } while (text.starts_with(','));
-  if (!text.starts_with(closer)) fail("the list of names lacks its closing {}", closer);
+NameList parse_name_list(std::string_view text) { return names_of_list(yaml::parse(literal_as_yaml(text))); }
+
+NameList names_in(const yaml::Node& document) {
+  const yaml::Node* list = document.find("names");
+  if (list == nullptr) list = document.find("id2label");
+  if (list == nullptr) refuse_form("it has no `names`");
+  NameList names = names_of_list(*list);
+  if (const yaml::Node* count = document.find("nc");
+      count != nullptr && parse_integer(count->text) != std::ssize(names)) {
+    throw Error(fmt::format("`nc` is {}, but `names` has {}", count->text, names.size()),
+                "correct the one that is wrong");
+  }
   return names;
 }
 
-std::vector<std::string> parse_labels(std::string_view text) {
-  constexpr std::string_view yaml_key = "names:";
-  if (text.find('\0') != std::string_view::npos) throw Error("it is not a text file", "save the names as UTF-8");
-  if (starts_a_list(trimmed(text))) return parse_name_list(text);
-  const std::vector<std::string_view> lines = lines_of(text);
-  const auto key = std::find_if(lines.begin(), lines.end(), [&](auto line) { return line.starts_with(yaml_key); });
-  if (key == lines.end()) return parse_plain_lines(lines);
-  const std::string_view value = trimmed(text.substr(key->data() - text.data() + yaml_key.size()));
-  return starts_a_list(value) ? parse_name_list(value) : parse_yaml_block({key + 1, lines.end()});
+NameList parse_labels(std::string_view text) {
+  constexpr size_t most_bytes = 16 << 20;
+  if (text.size() > most_bytes) fail("it is past the limit of {} MiB of class names", most_bytes >> 20);
+  check_text(text);
+  Lines lines = lines_of(text);
+  std::transform(lines.begin(), lines.end(), lines.begin(), trimmed);
+  if (!is_yaml(lines)) return names_of_lines(std::move(lines));
+  const yaml::Node document = with_context("it is not valid YAML or JSON", [&] {
+    return yaml::parse(starts_a_literal(trimmed(text)) ? literal_as_yaml(trimmed(text)) : text);
+  });
+  const bool is_list =
+      document.kind != Kind::mapping || document.items.empty() || parse_integer(document.items[0]->text);
+  return is_list ? names_of_list(document) : names_in(document);
 }
 
 std::vector<std::string> read_labels(const std::filesystem::path& file) {

@@ -5,12 +5,19 @@
 #include <string_view>
 #include <vector>
 
+namespace kiln::yaml {
+struct Node;
+}
+
 namespace kiln::vision {
 
 /// Reads a Python, JSON or YAML list of names, or a dictionary of them by class number.
 std::vector<std::string> parse_name_list(std::string_view text);
 
-/// Reads a name a line, a list as parse_name_list() does, or the `names` of a data set's YAML file.
+/// The `names` of a data set's YAML file, or the `id2label` of a Hugging Face configuration.
+std::vector<std::string> names_in(const yaml::Node& document);
+
+/// Reads a name a line, a list as parse_name_list() does, or a file as names_in() does. Throws Error for other text.
 std::vector<std::string> parse_labels(std::string_view text);
 std::vector<std::string> read_labels(const std::filesystem::path& file);
 

@@ -2,6 +2,6 @@
 set(parsers engine/container engine/engine_file engine/npy engine/profile engine/recipe vision/labels)
 list(TRANSFORM parsers REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1.cpp")
 add_executable(fuzzer EXCLUDE_FROM_ALL targets.cpp mutate_model.cpp ${parsers})
-target_link_libraries(fuzzer PRIVATE kiln_doctor kiln_quant kiln_passes)
+target_link_libraries(fuzzer PRIVATE kiln_doctor kiln_quant kiln_passes kiln_metrics kiln_yaml)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 set_target_properties(fuzzer PROPERTIES UNITY_BUILD OFF)

@@ -14,6 +14,7 @@
 #include "kiln/doctor.h"
 #include "kiln/npy.h"
 #include "kiln/ranges.h"
+#include "metrics/class_map.h"
 #include "mutate_model.h"
 #include "onnx/file.h"
 #include "ops/import.h"
@@ -99,13 +100,20 @@ void npy_file(std::string_view bytes) {
 
 void label_file(std::string_view bytes) { vision::parse_labels(decode_text(bytes)); }
 
+void annotation_file(std::string_view bytes) {
+  const std::filesystem::path file = file_with(bytes);
+  const metrics::Annotations truth = bytes.starts_with('{') ? metrics::read_coco_file(file, "/nowhere")
+                                                            : metrics::read_yolo_labels({.items = {{"a.jpg", file}}});
+  metrics::ClassMap(truth, {.labels = {"a", "b"}, .count = 2}).check_order(truth);
+}
+
 using Target = void (*)(std::string_view);
 
 Target chosen_target() {
   static const Target target = [] {
-    const std::map<std::string_view, Target> targets = {{"onnx", onnx_model},    {"doctor", faulty_model},
-                                                        {"engine", engine_file}, {"ranges", range_file},
-                                                        {"npy", npy_file},       {"labels", label_file}};
+    const std::map<std::string_view, Target> targets = {
+        {"onnx", onnx_model}, {"doctor", faulty_model}, {"engine", engine_file},         {"ranges", range_file},
+        {"npy", npy_file},    {"labels", label_file},   {"annotations", annotation_file}};
     set_log_callback([](LogLevel, std::string_view) {});
     const char* name = std::getenv("KILN_FUZZ_TARGET");
     return targets.at(name == nullptr ? "onnx" : name);

@@ -89,6 +89,12 @@ def seeds():
             *map(json.dumps, ranges),
         ),
         "labels": encoded("cat\ndog\n", "{0: 'a', 1: \"\\u00e9\"}", "names:\n  - a # b\n  1: c\n", "names: [a, 'b']"),
+        "annotations": encoded(
+            "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.2 0.4 0.9\n",
+            "1 0.5 0.5 0.2 0.2 0.5 0.5 2 0 0 0\n",
+            '{"categories": [{"id": 1, "name": "a"}], "images": [{"id": "x", "file_name": "b/a.jpg", "width": 9}], '
+            '"annotations": [{"image_id": "x", "category_id": "1", "bbox": [1, 2, 3, 4.5], "iscrowd": 0}]}',
+        ),
     }
 
 

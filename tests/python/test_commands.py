@@ -69,12 +69,7 @@ def test_build_inspect_and_bench_a_profile(model, tmp_path):
     assert sum(layer["flops"] for layer in timed["layers"] if layer["op"] == "Conv") == 2 * 8 * 8 * 16 * 27
     assert "4x3x16x8" in kiln("bench", engine, "--shape", "5x3x8x8", status=1).stderr
     assert "too late for --precision" in kiln("bench", engine, "--precision", "fp16", status=2).stderr
-
-
-def test_build_never_replaces_its_model(model):
-    before = model.read_bytes()
-    assert "own model" in kiln("build", model, "-o", model, status=1).stderr
-    assert model.read_bytes() == before
+    assert "too late for --precision" in kiln("inspect", engine, "--precision", "fp16", status=2).stderr
 
 
 @pytest.mark.sanitize
@@ -140,6 +135,31 @@ def test_int8_from_pictures_and_from_saved_ranges(tmp_path):
 def test_wrong_usage(arguments):
     done = kiln(*arguments.split(), status=2)
     assert done.stderr.startswith("error: ") and not done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "idle"),
+    [
+        ("build --conf 0.5", "--conf"),
+        ("build --calibration-method entropy", "--calibration-method"),
+        ("build --calibrate . --percentile 99 --calibration-method mse", "--percentile"),
+        ("build --calibrate . --precision fp32", "--calibrate"),
+        ("build --layer-precision *=fp16", "--layer-precision"),
+        ("build --device cpu --jetpack 6", "--jetpack"),
+        ("build --outputs ,", "--outputs"),
+        ("run --output-dir . --mean 127", "--mean"),
+        ("bench --peak-gflops 5", "--peak-gflops"),
+        ("bench --no-rebuild --ignore-plans", "--no-rebuild"),
+        ("verify --input x.npy --seed 1", "--seed"),
+        ("detect a.jpg --classes ,", "--classes"),
+        ("fix -o fixed.onnx --iou 0.7", "--iou"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(arguments, idle, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command, *options = arguments.split()
+    assert idle in kiln(command, model, *options, "--shape", "1x3x8x8", status=2).stderr
+    assert list(tmp_path.iterdir()) == [model]
 
 
 @pytest.mark.parametrize("command", ["build", "run", "detect", "eval", "bench", "inspect", "verify"])

@@ -84,15 +84,20 @@ class BenchCommand : public Command {
                 [this](auto& text) { seconds_ = number_within(text, 0, 86'400); });
     options.add_flag("--profile", "Time each layer too", profiles_);
     options.add("--report FILE.html", "Write the profile as a web page", report_);
-    options.add("--peak-gflops N", "The report's roofline (default: the best layer's rate)",
-                [this](auto& text) { peak_.gflops = number_within(text, 1e-3, 1e9); });
-    options.add("--peak-bandwidth GB/s", "The same, for memory",
-                [this](auto& text) { peak_.gigabytes = number_within(text, 1e-3, 1e9); });
+    options
+        .add("--peak-gflops N", "The report's roofline (default: the best layer's rate)",
+             [this](auto& text) { peak_.gflops = number_within(text, 1e-3, 1e9); })
+        .needs({"--report"});
+    options
+        .add("--peak-bandwidth GB/s", "The same, for memory",
+             [this](auto& text) { peak_.gigabytes = number_within(text, 1e-3, 1e9); })
+        .needs({"--report"});
     options.add_flag("--json", "Print JSON", json_);
-    model_.declare(options);
+    model_.declare(options, ModelOptions::Use::tensors);
   }
 
   int run() override {
+    model_.check_outputs({report_});
     const std::map<std::string, Shape> chosen = model_.take_shapes_for_engine();
     const Engine engine = model_.open();
     Context context(engine);

@@ -1,6 +1,3 @@
-#include <unistd.h>
-
-#include <cerrno>
 #include <chrono>
 
 #include "base/error.h"
@@ -22,16 +19,21 @@ class BuildCommand : public Command {
                 [this](auto&) { model_.build.recipe = false; });
     options.add("--save-ranges FILE", "Write the INT8 ranges as a TensorRT calibration cache", ranges_file_);
     options.add_flag("--json", "Print the summary as JSON", json_);
-    model_.declare(options);
+    model_.declare(options, ModelOptions::Use::build);
   }
 
   int run() override {
     if (output_.empty()) output_ = std::filesystem::path(model_.model).replace_extension(".kiln");
-    check_output();
+    check_outputs({output_, ranges_file_}, {});
+    const bool is_in_place = resolved(output_) == resolved(model_.model) && model_.only_retunes();
+    model_.check_outputs({is_in_place ? "" : output_, ranges_file_});
     const auto start = std::chrono::steady_clock::now();
     const Engine engine = model_.build_anew();
+    if (!ranges_file_.empty() && engine.ranges().empty()) {
+      throw Error("the engine has no ranges for --save-ranges", "they come from --calibrate or --ranges");
+    }
     engine.save(output_);
-    if (!ranges_file_.empty()) save_ranges(engine.ranges());
+    if (!ranges_file_.empty()) write_file(ranges_file_, format_calibration_cache(engine.ranges()));
     const double seconds = seconds_since(start);
 
     const ModelInfo info = info_of(engine, model_.build);
@@ -47,25 +49,6 @@ class BuildCommand : public Command {
   }
 
  private:
-  void save_ranges(const Ranges& ranges) const {
-    if (ranges.empty()) throw Error("the engine is saved, but it has no ranges to save", "they come from --calibrate");
-    write_file(ranges_file_, format_calibration_cache(ranges));
-  }
-
-  /// Before the work, and not after it.
-  void check_output() const {
-    namespace fs = std::filesystem;
-    std::error_code ignored;
-    if (fs::is_directory(output_, ignored)) fail("{}: it is a folder, and -o names a file", output_.string());
-    if (fs::equivalent(output_, model_.model, ignored) && model_.is_onnx()) {
-      throw Error(fmt::format("{}: the engine would replace its own model", output_.string()), "give -o another name");
-    }
-    const fs::path folder = output_.has_parent_path() ? output_.parent_path() : ".";
-    if (!fs::exists(output_, ignored) && access(folder.c_str(), W_OK) != 0) {
-      fail("cannot write into {}: {}", folder.string(), std::generic_category().message(errno));
-    }
-  }
-
   ModelOptions model_;
   std::filesystem::path output_, ranges_file_;
   bool json_ = false;

@@ -102,8 +102,10 @@ class DetectRun {
         writer->write(pictures[slot]);
       }
     }
+    const std::string damage = reader.finish();
+    if (writer && index > 0) writer->finish(!damage.empty());
+    if (!damage.empty()) fail("the video is damaged, and frames may be lost: {}", damage);
     if (index == 0) fail("the video has no frames");
-    if (writer) writer->finish();
   }
 
   Boxes labelled(const std::vector<Detection>& found) const {
@@ -167,7 +169,15 @@ class DetectCommand : public Command {
 
   int run() override {
     std::vector<Source> sources = find_sources(arguments_);
-    if (!save_folder_.empty()) choose_saved_names(sources, save_folder_);
+    if (!save_folder_.empty()) {
+      choose_saved_names(sources, save_folder_);
+      std::vector<std::filesystem::path> outputs, inputs;
+      for (const Source& source : sources) {
+        outputs.push_back(source.saved_as);
+        inputs.push_back(source.file);
+      }
+      options_.model.check_outputs(outputs, inputs);
+    }
     BatchDetector detector = options_.open();
     if (const DetectorTraits& traits = detector.detector.traits(); traits.labels.empty() && !traits.class_count) {
       log_note("the model does not name its classes: give --labels FILE, or --class-count 80 for COCO's names");

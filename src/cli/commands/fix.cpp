@@ -1,10 +1,11 @@
-#include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/findings.h"
 #include "cli/spelling.h"
 #include "cli/terminal.h"
 #include "kiln/ranges.h"
+#include "onnx/file.h"
 
 namespace kiln::cli {
 namespace {
@@ -44,6 +45,10 @@ class FixCommand : public Command {
   }
 
   int run() override {
+    std::vector<std::filesystem::path> inputs = onnx::files_of(model_);
+    inputs.push_back(ranges_file_);
+    check_outputs({fixed_}, inputs);
+    check_writable(fixed_);
     if (!ranges_file_.empty()) options_.ranges = read_ranges(ranges_file_);
     const FixReport report = fix(model_, fixed_, options_);
     if (json_) {
@@ -70,17 +75,27 @@ class FixCommand : public Command {
                 [this](auto& text) {
                   options_.nms_form = static_cast<NmsForm>(index_of_choice(text, {"efficient", "batched", "standard"}));
                 });
-    options.add("--head HEAD", "yolov5, yolov8 or yolox (default: told by shapes and metadata)", [&nms](auto& text) {
-      const std::vector<std::string> heads = {"auto", "yolov5", "yolov8", "yolox"};
-      nms.head = heads[index_of_choice(text, heads)];
-    });
-    options.add("--conf SCORE", fmt::format("The least score of a box (default {})", nms.score_threshold),
-                [&nms](auto& text) { nms.score_threshold = static_cast<float>(number_within(text, 0, 1)); });
-    options.add("--iou OVERLAP", fmt::format("The overlap at which a box is dropped (default {})", nms.iou_threshold),
-                [&nms](auto& text) { nms.iou_threshold = static_cast<float>(number_within(text, 0, 1)); });
-    options.add("--max-detections N", fmt::format("For each picture (default {})", nms.max_detections),
-                [&nms](auto& text) { nms.max_detections = integer_within(text, 1, 100'000); });
-    options.add_flag("--class-agnostic", "Let boxes of different classes suppress each other", nms.class_agnostic);
+    options
+        .add("--head HEAD", "yolov5, yolov8 or yolox (default: told by shapes and metadata)",
+             [&nms](auto& text) {
+               const std::vector<std::string> heads = {"auto", "yolov5", "yolov8", "yolox"};
+               nms.head = heads[index_of_choice(text, heads)];
+             })
+        .needs({"--nms"});
+    options
+        .add("--conf SCORE", fmt::format("The least score of a box (default {})", nms.score_threshold),
+             [&nms](auto& text) { nms.score_threshold = static_cast<float>(number_within(text, 0, 1)); })
+        .needs({"--nms"});
+    options
+        .add("--iou OVERLAP", fmt::format("The overlap at which a box is dropped (default {})", nms.iou_threshold),
+             [&nms](auto& text) { nms.iou_threshold = static_cast<float>(number_within(text, 0, 1)); })
+        .needs({"--nms"});
+    options
+        .add("--max-detections N", fmt::format("For each picture (default {})", nms.max_detections),
+             [&nms](auto& text) { nms.max_detections = integer_within(text, 1, 100'000); })
+        .needs({"--nms"});
+    options.add_flag("--class-agnostic", "Let boxes of different classes suppress each other", nms.class_agnostic)
+        .needs({"--nms"});
   }
 
   std::filesystem::path model_, fixed_, ranges_file_;

@@ -33,12 +33,12 @@ class InspectCommand : public Command {
  public:
   void declare(Options& options) override {
     options.add_flag("--json", "Print JSON, with the metadata too", json_);
-    model_.declare(options);
+    model_.declare(options, ModelOptions::Use::tensors);
   }
 
   int run() override {
     // An engine is described as its file has it, so that this machine need not be able to run it.
-    const ModelInfo info = model_.is_onnx() ? info_of(model_.open(), model_.build) : read_model_info(model_.model);
+    const ModelInfo info = model_.is_onnx() ? info_of(model_.open(), model_.build) : model_.stored_info();
     (json_ ? print_as_json : print_as_table)(info);
     return 0;
   }

@@ -16,7 +16,7 @@ class RunCommand : public Command {
     inputs_.declare(options, "An input's values; once for each input");
     options.add("--output-dir DIR", "Where to write INDEX_NAME.npy for each output", folder_).required();
     options.add_flag("--json", "List the outputs as JSON", json_);
-    model_.declare(options);
+    model_.declare(options, ModelOptions::Use::tensors);
   }
 
   int run() override {
@@ -25,12 +25,17 @@ class RunCommand : public Command {
     const std::vector<Tensor> outputs = Context(engine).run(inputs_.read(engine.inputs()));
 
     media::make_folder(folder_);
+    std::vector<std::filesystem::path> files;
+    for (const TensorInfo& output : engine.outputs()) {
+      files.push_back(folder_ / fmt::format("{}_{}.npy", files.size(), safe_file_name(output.name)));
+    }
+    model_.check_outputs(files, inputs_.paths());
     Table table({"output", "type", "shape", "file"});
     std::vector<Json> items;
     for (size_t index = 0; index < outputs.size(); ++index) {
       const Tensor& tensor = outputs[index];
       const std::string& name = engine.outputs()[index].name;
-      const std::string file = folder_ / fmt::format("{}_{}.npy", index, safe_file_name(name));
+      const std::string file = files[index];
       const std::string type(name_of(tensor.type()));
       write_npy(file, tensor);
       table.add({name, type, format_shape(tensor.shape()), file});

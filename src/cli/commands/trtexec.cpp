@@ -51,6 +51,7 @@ class TrtexecCommand : public Command {
         "for them.");
     for (const std::string& note : flags.notes()) say(note);
     const TimingOptions timing(flags);
+    check_files(flags);
     const Engine engine = set_up_engine(flags);
     is_set_up_ = true;
     report_layers(flags, engine);

@@ -46,12 +46,14 @@ class VerifyCommand : public Command {
  public:
   void declare(Options& options) override {
     inputs_.declare(options, "An input's values (default: random ones)");
-    options.add("--seed N", "For the random inputs (default 0)",
-                [this](auto& text) { options_.seed = integer_within(text, 0, INT32_MAX); });
+    options
+        .add("--seed N", "For the random inputs (default 0)",
+             [this](auto& text) { options_.seed = integer_within(text, 0, INT32_MAX); })
+        .excludes({"--input"});
     options.add("--tolerance E", "The relative error allowed (default: by the precision)",
                 [this](auto& text) { options_.tolerance = number_within(text, 1e-30, 1e6); });
     options.add_flag("--json", "Print JSON", json_);
-    model_.declare(options);
+    model_.declare(options, ModelOptions::Use::tensors);
   }
 
   int run() override {

@@ -57,6 +57,10 @@ constexpr FlagGroup idle_flags[] = {
      "Kiln times one inference after another, and profiles in a run of its own"},
 };
 
+constexpr std::string_view building_flags =
+    "onnx minShapes optShapes maxShapes fp16 bf16 int8 best stronglyTyped calib precisionConstraints layerPrecisions "
+    "builderOptimizationLevel";
+
 /// With its '=', if it takes a value; empty if the group lacks it.
 std::string_view spelling_in(const FlagGroup& group, std::string_view name) {
   for (const std::string_view flag : split(group.flags, " ")) {
@@ -100,6 +104,9 @@ Flags::Flags(const std::vector<std::string>& arguments) {
     std::string value = argument.substr(std::min(equals + 1, argument.size()));
     if (spelling.ends_with('=') && value.empty())
       throw Error(fmt::format("--{} needs a value", name), "it follows after '=', with no space");
+    if (!spelling.ends_with('=') && !value.empty()) {
+      notes_.push_back(fmt::format("{} turns --{} on, as in trtexec: the flag takes no value.", argument, name));
+    }
     values_[name] = std::move(value);
   }
 }
@@ -128,7 +135,11 @@ std::vector<Item> Flags::items(const std::string& flag) const {
 }
 
 std::vector<std::string> Flags::notes() const {
-  std::vector<std::string> sentences;
+  std::vector<std::string> sentences = notes_;
+  for (const std::string_view name : split(has("loadEngine") ? building_flags : "", " ")) {
+    if (has(std::string(name)))
+      sentences.push_back(fmt::format("--{} has no effect: --loadEngine builds nothing.", name));
+  }
   for (const FlagGroup& group : idle_flags) {
     for (const auto& [name, value] : values_) {
       if (!spelling_in(group, name).empty())

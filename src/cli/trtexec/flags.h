@@ -31,6 +31,7 @@ class Flags {
 
  private:
   std::map<std::string, std::string> values_;
+  std::vector<std::string> notes_;
 };
 
 void print_flag_help();

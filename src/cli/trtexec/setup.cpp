@@ -203,6 +203,17 @@ void check_formats(const Flags& flags, const std::string& flag, const std::vecto
 
 }  // namespace
 
+void check_files(const Flags& flags) {
+  std::vector<std::filesystem::path> outputs, inputs = onnx::files_of(flags.text("onnx"));
+  for (const char* flag : {"saveEngine", "exportTimes", "exportOutput", "exportProfile", "exportLayerInfo"}) {
+    if (flags.has(flag)) outputs.emplace_back(flags.text(flag));
+  }
+  inputs.insert(inputs.end(), {flags.text("loadEngine"), flags.text("calib")});
+  for (const Item& item : flags.items("loadInputs")) inputs.emplace_back(item.value);
+  check_outputs(outputs, inputs);
+  for (const std::filesystem::path& output : outputs) check_writable(output);
+}
+
 Engine set_up_engine(const Flags& flags) {
   if (flags.has("loadEngine") && flags.has("saveEngine")) fail("Incompatible load and save engine options selected");
   if (!flags.has("loadEngine") && !flags.has("onnx"))
@@ -244,8 +255,7 @@ std::vector<Tensor> inference_inputs(const Flags& flags, const Engine& engine, c
     Tensor& tensor = tensors[index];
     const std::string sizes = fmt::format("{} has {} bytes, and {} ({}) takes {}", files.at(name), file.bytes.size(),
                                           name, to_string(type_of(tensor)), tensor.bytes());
-    if (file.bytes.size() < tensor.bytes()) throw Error(sizes, "write the raw elements, as NumPy's tofile() does");
-    if (file.bytes.size() > tensor.bytes()) say_warning(sizes + "; the rest is ignored.");
+    if (file.bytes.size() != tensor.bytes()) throw Error(sizes, "write the raw elements, as NumPy's tofile() does");
     file.bytes.copy(tensor.data<char>(), tensor.bytes());
   }
   return tensors;

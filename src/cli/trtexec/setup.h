@@ -5,6 +5,9 @@
 
 namespace kiln::cli::trtexec {
 
+/// Throws Error unless the files to be written can be, and replace no input.
+void check_files(const Flags& flags);
+
 /// Loads the engine, or builds and saves it.
 Engine set_up_engine(const Flags& flags);
 
