@@ -94,8 +94,12 @@ typedef struct kiln_detector_options {
 } kiln_detector_options;
 #define KILN_DETECTOR_OPTIONS_INIT {sizeof(kiln_detector_options), NULL, 0.25F, 0.45F, 300, 0}
 
-/** Eight bits a sample. NV12 is BT.601 in video range. */
+/** Eight bits a sample. */
 enum { KILN_PIXELS_RGB, KILN_PIXELS_BGR, KILN_PIXELS_NV12 };
+/** How NV12 codes its colours. Automatic is BT.709 from 1280 pixels wide or 577 high on, else BT.601. */
+enum { KILN_MATRIX_AUTOMATIC, KILN_MATRIX_BT601, KILN_MATRIX_BT709, KILN_MATRIX_BT2020 };
+/** Whether NV12's luma spans 16 to 235, or 0 to 255. */
+enum { KILN_RANGE_LIMITED, KILN_RANGE_FULL };
 
 typedef struct kiln_frame {
   size_t size;
@@ -105,8 +109,10 @@ typedef struct kiln_frame {
   int32_t width, height;
   int32_t format;
   int32_t on_gpu; /**< whether the planes are in the memory of the engine's GPU */
+  int32_t matrix, range;
 } kiln_frame;
-#define KILN_FRAME_INIT {sizeof(kiln_frame), NULL, NULL, 0, 0, 0, KILN_PIXELS_RGB, 0}
+#define KILN_FRAME_INIT \
+  {sizeof(kiln_frame), NULL, NULL, 0, 0, 0, KILN_PIXELS_RGB, 0, KILN_MATRIX_AUTOMATIC, KILN_RANGE_LIMITED}
 
 typedef struct kiln_detection {
   size_t size;

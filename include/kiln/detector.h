@@ -12,8 +12,13 @@
 
 namespace kiln {
 
-/// Eight bits a sample. `nv12` is BT.601 in video range.
+/// Eight bits a sample.
 enum class PixelFormat { rgb, bgr, nv12 };
+
+/// How an NV12 frame codes its colours. `automatic` is BT.709 from 1280 pixels wide or 577 high on, else BT.601.
+enum class ColorMatrix { automatic, bt601, bt709, bt2020 };
+/// Whether an NV12 frame's luma spans 16 to 235, as most video's does, or 0 to 255, as JPEG's does.
+enum class ColorRange { limited, full };
 
 /// A picture, which the caller owns.
 struct Frame {
@@ -24,6 +29,8 @@ struct Frame {
   PixelFormat format = PixelFormat::rgb;
   const void* chroma = nullptr;  ///< NV12's second plane, at the same pitch; null where it follows the first
   bool on_gpu = false;           ///< whether the planes are in the memory of the engine's GPU
+  ColorMatrix matrix = ColorMatrix::automatic;
+  ColorRange range = ColorRange::limited;
 };
 
 /// One object, with its corners in the frame's pixels.
@@ -66,11 +73,13 @@ struct DetectorTraits {
 /// For BuildOptions::metadata: an engine built with these entries needs no traits to be given again.
 KILN_API std::map<std::string, std::string> to_metadata(const DetectorTraits& traits);
 
+/// Where the model has an NMS of its own, the first three yield to that one's. One that is not the default, and that
+/// the model rules out, is an error.
 struct DetectorOptions {
   float confidence = 0.25F;  ///< the score to exceed
   float iou = 0.45F;         ///< a box that overlaps a better one by more than this is dropped
   int max_detections = 300;
-  std::vector<int> classes;     ///< those to keep; empty for all
+  std::vector<int> classes;     ///< those to keep, once each box has its class; empty for all
   bool class_agnostic = false;  ///< whether boxes of different classes suppress each other
   bool multi_label = false;     ///< whether a box counts for every class that scores enough, or for its best only
   DetectorTraits traits;

@@ -7,7 +7,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <mutex>
+
 #include "base/error.h"
+#include "base/fork.h"
 #include "kiln/detector.h"
 #include "kiln/engine.h"
 
@@ -29,6 +32,15 @@ void bind_model(nb::module_& module);
 template <class Work>
 auto without_gil(const Work& work) {
   const nb::gil_scoped_release release;
+  return work();
+}
+
+/// For an object that threads share: without the GIL, one thread at a time, and never across a fork.
+template <class Work>
+auto in_turn(std::mutex& mutex, const Work& work) {
+  const nb::gil_scoped_release release;
+  const ForkGuard guard;
+  const std::lock_guard lock(mutex);
   return work();
 }
 

@@ -5,6 +5,7 @@
 #include "base/shape.h"
 #include "gpu.h"
 #include "options.h"
+#include "vision/built_in_nms.h"
 #include "vision/traits.h"
 
 namespace kiln::python {
@@ -45,7 +46,7 @@ nb::tuple detection_arrays(const std::vector<Detection>& found) {
   return nb::make_tuple(to_numpy(boxes), to_numpy(scores), to_numpy(classes));
 }
 
-DetectorOptions detector_options(const Keywords& keywords) {
+Detector make_detector(const Engine& engine, const Keywords& keywords) {
   DetectorOptions options{.traits = detector_traits(Keywords(keywords.get("traits")))};
   keywords.read("confidence", options.confidence);
   keywords.read("iou", options.iou);
@@ -53,31 +54,38 @@ DetectorOptions detector_options(const Keywords& keywords) {
   keywords.read("classes", options.classes);
   keywords.read("class_agnostic", options.class_agnostic);
   keywords.read("multi_label", options.multi_label);
-  return options;
+  vision::Thresholds asked;
+  keywords.read("confidence", asked.confidence);
+  keywords.read("iou", asked.iou);
+  keywords.read("max_detections", asked.max_detections);
+  return without_gil([&] {
+    vision::yield_to(vision::built_in_thresholds(engine), asked, options);
+    return Detector(engine, options);
+  });
 }
 
 /// A Detector on Python's arrays. Threads that share one take turns.
 class ArrayDetector {
  public:
   ArrayDetector(const Engine& engine, const nb::dict& keywords)
-      : place_(place_of(engine)), detector_(without_gil([&engine, options = detector_options(Keywords(keywords))] {
-          return Detector(engine, options);
-        })) {}
+      : place_(place_of(engine)), detector_(make_detector(engine, Keywords(keywords))) {}
 
-  nb::list detect(const nb::list& values, const std::string& format_name, uintptr_t stream) {
-    const auto format = static_cast<PixelFormat>(
-        with_context("format", [&] { return index_of_choice(format_name, {"rgb", "bgr", "nv12"}); }));
+  nb::list detect(const nb::list& values, const nb::dict& coding, uintptr_t stream) {
+    const Keywords keywords(coding);
+    const auto format = keywords.choice<PixelFormat>("format", {"rgb", "bgr", "nv12"}).value_or(PixelFormat::rgb);
+    const auto matrix = keywords.choice<ColorMatrix>("matrix", {"auto", "bt601", "bt709", "bt2020"});
+    const auto range = keywords.choice<ColorRange>("range", {"limited", "full"});
+    const std::string format_name = nb::str(keywords.get("format")).c_str();
     std::vector<Array> arrays;
     std::vector<Frame> frames;
     for (const nb::handle value : values) {
       const Array& array = arrays.emplace_back(value, Role{"a frame in", format_name, DataType::uint8});
       if (array.place()) array.require_place(place_);
       frames.push_back(frame_of(array, format, frames.size()));
+      frames.back().matrix = matrix.value_or(ColorMatrix::automatic);
+      frames.back().range = range.value_or(ColorRange::limited);
     }
-    const auto results = without_gil([&] {
-      const std::lock_guard lock(mutex_);
-      return detector_.detect(frames, as_pointer(stream));
-    });
+    const auto results = in_turn(mutex_, [&] { return detector_.detect(frames, as_pointer(stream)); });
     return list_of(results, detection_arrays);
   }
 

@@ -36,18 +36,18 @@ class ArrayContext {
     if (std::any_of(inputs.begin(), inputs.end(), is_on_gpu)) return run_on_gpu(inputs, as_pointer(stream));
     std::vector<Tensor> tensors;
     for (const Array& input : inputs) tensors.push_back(input.borrowed());
-    return list_of(in_turn([&] { return context_.run(tensors); }), to_numpy);
+    return list_of(in_turn(mutex_, [&] { return context_.run(tensors); }), to_numpy);
   }
 
   std::vector<Shape> prepare(const std::vector<Shape>& shapes) {
-    return in_turn([&] { return context_.prepare(shapes); });
+    return in_turn(mutex_, [&] { return context_.prepare(shapes); });
   }
 
   void enqueue(const nb::list& input_values, const nb::list& output_values, uintptr_t stream) {
     const std::vector<Array> inputs = dense_arrays(input_values, inputs_, "input");
     const std::vector<Array> outputs = dense_arrays(output_values, outputs_, "output", true);
     for (const Array& output : outputs) output.require_place(place_);
-    in_turn([&] {
+    in_turn(mutex_, [&] {
       const std::vector<Shape> shapes = prepare_for(inputs);
       for (size_t i = 0; i < shapes.size(); ++i) {
         if (shapes[i] == outputs[i].shape()) continue;
@@ -65,24 +65,17 @@ class ArrayContext {
     for (const uintptr_t address : addresses) {
       inputs.size() < inputs_.size() ? inputs.push_back(as_pointer(address)) : outputs.push_back(as_pointer(address));
     }
-    in_turn([&] {
+    in_turn(mutex_, [&] {
       context_.enqueue(inputs, outputs, as_pointer(stream));
       if (wait && place_) finish(as_pointer(stream));
     });
   }
 
   std::vector<double> time(int runs) {
-    return in_turn([&] { return context_.time(runs); });
+    return in_turn(mutex_, [&] { return context_.time(runs); });
   }
 
  private:
-  template <class Work>
-  std::invoke_result_t<Work> in_turn(const Work& work) {
-    const nb::gil_scoped_release release;
-    const std::lock_guard lock(mutex_);
-    return work();
-  }
-
   void finish(void* stream) {
     wait_for_stream(*place_, stream);
     context_.check();
@@ -104,7 +97,7 @@ class ArrayContext {
     std::vector<Shape> shapes;
     std::vector<std::shared_ptr<const cuda::DeviceMemory>> blocks;
     std::vector<void*> pointers;
-    in_turn([&] {
+    in_turn(mutex_, [&] {
       shapes = prepare_for(inputs);
       for (size_t i = 0; i < shapes.size(); ++i) {
         const auto bytes = element_count(shapes[i]) * static_cast<int64_t>(size_of(outputs_[i].type));

@@ -30,6 +30,10 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   kiln::set_log_callback(forward_message);
+  // An inference that the fork waits for may need the GIL, to log.
+  package_member("os", "register_at_fork")(
+      nb::arg("before") = nb::cpp_function(kiln::pause_for_fork, nb::call_guard<nb::gil_scoped_release>()),
+      nb::arg("after_in_parent") = nb::cpp_function(kiln::resume_after_fork));
   bind_engine(module);
   bind_detector(module);
   bind_doctor(module);

@@ -13,6 +13,8 @@ from ._engine import Engine, core_of
 from ._options import Traits, fields_of
 
 PixelFormat = Literal["rgb", "bgr", "nv12"]
+ColorMatrix = Literal["auto", "bt601", "bt709", "bt2020"]
+ColorRange = Literal["limited", "full"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +38,18 @@ def _with_packed_rows(frame: Array) -> Array:
 
 
 class Detector:
-    """Finds objects in frames. The options are those of `kiln detect`. Threads that share one take turns."""
+    """Finds objects in frames. The options are those of `kiln detect`. Threads that share one take turns.
+
+    `confidence`, `iou` and `max_detections` default to 0.25, 0.45 and 300, or to what the model's own NMS allows.
+    """
 
     def __init__(
         self,
         engine: Engine,
         *,
-        confidence: float = 0.25,
-        iou: float = 0.45,
-        max_detections: int = 300,
+        confidence: float | None = None,
+        iou: float | None = None,
+        max_detections: int | None = None,
         classes: Sequence[int] | None = None,
         class_agnostic: bool = False,
         multi_label: bool = False,
@@ -63,20 +68,37 @@ class Detector:
         self.head = self._core.head()
         self.max_batch = self._core.max_batch()
 
-    def detect(self, frame: Array, *, format: PixelFormat = "rgb", stream: Stream = None) -> Detections:
+    def detect(
+        self,
+        frame: Array,
+        *,
+        format: PixelFormat = "rgb",
+        matrix: ColorMatrix = "auto",
+        range: ColorRange = "limited",
+        stream: Stream = None,
+    ) -> Detections:
         """`frame` is uint8, height x width x 3, on the host or the engine's GPU. OpenCV's frames are "bgr".
 
-        An NV12 frame has two dimensions, with its chroma rows below its luma rows.
+        An NV12 frame has two dimensions, with its chroma rows below its luma rows. `matrix` and `range` say how it
+        codes its colours: "auto" is BT.709 for HD sizes, else BT.601.
         """
-        return self.detect_batch([frame], format=format, stream=stream)[0]
+        return self.detect_batch([frame], format=format, matrix=matrix, range=range, stream=stream)[0]
 
     def detect_batch(
-        self, frames: Iterable[Array], *, format: PixelFormat = "rgb", stream: Stream = None
+        self,
+        frames: Iterable[Array],
+        *,
+        format: PixelFormat = "rgb",
+        matrix: ColorMatrix = "auto",
+        range: ColorRange = "limited",
+        stream: Stream = None,
     ) -> list[Detections]:
         """Takes any number of frames, of any sizes, `max_batch` to an inference."""
         handle = stream_handle(stream)
         arrays = [_with_packed_rows(exchanged(frame, handle)) for frame in frames]
         return [
             Detections(boxes, scores, classes, [self._core.label(index) for index in classes.tolist()])
-            for boxes, scores, classes in self._core.detect(arrays, format, handle)
+            for boxes, scores, classes in self._core.detect(
+                arrays, {"format": format, "matrix": matrix, "range": range}, handle
+            )
         ]

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/escape.h"
+#include "base/fork.h"
 
 namespace kiln {
 namespace {
@@ -21,11 +22,13 @@ Sink& sink() {
 }  // namespace
 
 void set_log_callback(LogCallback callback) {
+  const ForkGuard guard;
   const std::lock_guard lock(sink().mutex);
   sink().callback = std::move(callback);
 }
 
 void log_message(LogLevel level, std::string_view message) {
+  const ForkGuard guard;
   const std::lock_guard lock(sink().mutex);
   if (sink().callback) {
     sink().callback(level, message);

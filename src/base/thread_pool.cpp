@@ -1,7 +1,5 @@
 #include "base/thread_pool.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -14,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 namespace kiln {
 namespace {
@@ -96,7 +95,7 @@ class alignas(unshared_bytes) Share {
 struct ThreadPool::State {
   std::vector<Share> shares;
   std::vector<std::thread> workers;
-  pid_t process = getpid();
+  int generation = fork_generation();
   const void* work = nullptr;
   Call call = nullptr;
   std::exception_ptr error;
@@ -105,7 +104,18 @@ struct ThreadPool::State {
   alignas(unshared_bytes) std::atomic<int64_t> unfinished = 0;
   WaitingRoom for_work, for_finish;
 
-  explicit State(int threads) : shares(threads) {}
+  explicit State(int threads) : shares(threads) {
+    for (int thread = 1; thread < threads; ++thread) {
+      try {
+        workers.emplace_back([this, thread] { serve(thread); });
+      } catch (const std::system_error&) {
+        break;  // the threads that did start take over the others' shares
+      }
+    }
+  }
+
+  /// A forked child has none of the workers, and would wait for ever to wake or to join them.
+  bool is_inherited() const { return generation != fork_generation(); }
 
   void attempt(int64_t index, int thread) {
     if (failed.load(std::memory_order_relaxed)) return;
@@ -137,19 +147,10 @@ struct ThreadPool::State {
   }
 };
 
-ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads > 0 ? threads : default_thread_count())) {
-  for (int thread = 1; thread < size(); ++thread) {
-    try {
-      state_->workers.emplace_back([state = state_.get(), thread] { state->serve(thread); });
-    } catch (const std::system_error&) {
-      break;  // the threads that did start take over the others' shares
-    }
-  }
-}
+ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads > 0 ? threads : default_thread_count())) {}
 
 ThreadPool::~ThreadPool() {
-  if (state_->process != getpid()) {
-    // A forked child has no workers to join, and would wait for them for ever.
+  if (state_->is_inherited()) {
     [[maybe_unused]] const State* abandoned = state_.release();
     return;
   }
@@ -166,6 +167,10 @@ void ThreadPool::run_erased(int64_t count, const void* work, Call call) {
     return;
   }
   KILN_ASSERT(count <= std::numeric_limits<int32_t>::max());
+  if (state_->is_inherited()) {
+    const State* abandoned = state_.release();
+    state_ = std::make_unique<State>(static_cast<int>(abandoned->shares.size()));
+  }
   State& state = *state_;
   state.work = work;
   state.call = call;

@@ -1,14 +1,17 @@
 #include "cli/calibration.h"
 
 #include <algorithm>
+#include <array>
 
-#include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/tensor_files.h"
 #include "kiln/npy.h"
 #include "media/folder.h"
 #include "media/picture.h"
 #include "vision/preprocess.h"
+#include "vision/traits.h"
 
 namespace kiln::cli {
 namespace {
@@ -22,14 +25,14 @@ std::vector<fs::path> arrays_in(const fs::path& folder) {
 }
 
 std::vector<Tensor> read_sample(const fs::path& sample, const std::vector<TensorInfo>& inputs) {
-  const bool is_folder = fs::is_directory(sample);
-  if (!is_folder && inputs.size() != 1) {
+  const bool in_folder = is_folder(sample);
+  if (!in_folder && inputs.size() != 1) {
     throw Error(fmt::format("{}: the model has {} inputs", sample.string(), inputs.size()),
                 "give each sample a folder, with a file NAME.npy for each input");
   }
   std::vector<Tensor> tensors;
   for (const TensorInfo& input : inputs) {
-    Tensor tensor = read_npy(is_folder ? sample / (safe_file_name(input.name) + ".npy") : sample, input.type);
+    Tensor tensor = read_npy(in_folder ? sample / (safe_file_name(input.name) + ".npy") : sample, input.type);
     Shape shape = tensor.shape();
     if (shape.size() + 1 == input.shape.size()) shape.insert(shape.begin(), 1);
     tensors.push_back(tensor.reshaped(shape));
@@ -37,52 +40,106 @@ std::vector<Tensor> read_sample(const fs::path& sample, const std::vector<Tensor
   return tensors;
 }
 
-InputSource picture_source(const CalibrationFiles& files, const vision::PictureInput& input,
-                           const DetectorTraits& traits) {
-  return [files, input, preprocessor = vision::Preprocessor(input, traits), next = size_t{0}](int64_t index) mutable {
-    if (index == 0) next = 0;
-    while (next < files.samples.size()) {
+/// Throws Error for a picture of one colour, give or take a sensor's noise.
+void require_content(const media::Picture& picture) {
+  constexpr double least_variance = 4;
+  constexpr int channels = media::Picture::channels;
+  std::array<double, channels> sums{}, squares{};
+  for (size_t at = 0; at < picture.pixels.size(); ++at) {
+    sums[at % channels] += picture.pixels[at];
+    squares[at % channels] += picture.pixels[at] * picture.pixels[at];
+  }
+  const double count = static_cast<double>(picture.width) * picture.height;
+  for (int c = 0; c < channels; ++c) {
+    if ((squares[c] - sums[c] * sums[c] / count) / count >= least_variance) return;
+  }
+  fail("the picture is blank");
+}
+
+/// A model that is no known detector has no usual levels, and no reason to be letterboxed.
+DetectorTraits preprocessing_for(DetectorTraits traits, DataType input_type) {
+  if (!traits.head && traits.mean.empty() && traits.scale.empty() && input_type != DataType::uint8) {
+    throw Error("the model is no known detector, so nothing says how its pictures are prepared",
+                "give --scale 1/255, or for ImageNet's means --mean 123.675,116.28,103.53 --scale "
+                "1/58.395,1/57.12,1/57.375; or name its --head; or calibrate on .npy files");
+  }
+  if (!traits.head && !traits.resize) traits.resize = ResizeMode::stretch;
+  vision::fill_in_preprocessing(traits, input_type);
+  return traits;
+}
+
+class PictureSource {
+ public:
+  PictureSource(CalibrationFiles files, const vision::PictureInput& input, const DetectorTraits& traits)
+      : files_(std::move(files)), traits_(preprocessing_for(traits, input.type)), preprocessor_(input, traits_) {}
+
+  std::vector<Tensor> operator()(int64_t index) {
+    if (index == 0) next_ = 0;
+    while (next_ < files_.samples.size()) {
       try {
-        const media::Picture picture = media::read_picture(files.samples[next++]);
-        Tensor tensor(input.type, input.shape(1));
-        preprocessor.write(picture.frame(), tensor, 0);
-        return std::vector{tensor};
+        return {prepared(files_.samples[next_++])};
       } catch (const Error& error) {
         log_warning("{}; calibration goes on without it", error.what());
       }
     }
-    if (index == 0) fail("{}: none of the pictures can be read", files.folder.string());
-    return std::vector<Tensor>();
-  };
-}
+    if (index == 0) {
+      throw Error(fmt::format("{}: every picture is blank or cannot be read", files_.folder.string()),
+                  "calibrate on some dozens of typical pictures");
+    }
+    log_note("calibrated on {} in {}, prepared with {}", counted(index, "picture"), files_.folder.string(),
+             vision::describe_preprocessing(traits_));
+    return {};
+  }
+
+ private:
+  Tensor prepared(const fs::path& file) const {
+    const media::Picture picture = media::read_picture(file);
+    with_context(file.string(), [&] { require_content(picture); });
+    Tensor tensor(preprocessor_.input().type, preprocessor_.input().shape(1));
+    preprocessor_.write(picture.frame(), tensor, 0);
+    return tensor;
+  }
+
+  CalibrationFiles files_;
+  DetectorTraits traits_;
+  vision::Preprocessor preprocessor_;
+  size_t next_ = 0;
+};
 
 }  // namespace
 
 CalibrationFiles find_calibration_files(const fs::path& folder) {
-  if (std::vector<fs::path> arrays = arrays_in(folder); !arrays.empty()) return {folder, std::move(arrays)};
-  if (std::vector<fs::path> pictures = media::pictures_in(folder); !pictures.empty()) {
-    return {folder, std::move(pictures), true};
-  }
-  CalibrationFiles files{folder};
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.is_directory() && !arrays_in(entry).empty()) files.samples.push_back(entry);
-  }
-  if (files.samples.empty()) {
+  const std::vector<fs::path> pictures = media::pictures_in(folder);
+  const std::vector<fs::path> arrays = arrays_in(folder);
+  std::vector<fs::path> subfolders = media::folders_in(folder);
+  std::erase_if(subfolders, [](const fs::path& subfolder) { return arrays_in(subfolder).empty(); });
+  const auto refuse_mixture = [&](const fs::path& one, const fs::path& other) {
+    throw Error(fmt::format("{}: the folder holds samples of two kinds, such as {} and {}", folder.string(),
+                            one.filename().string(), other.filename().string()),
+                "keep only the pictures, only the .npy files, or only the folders of .npy files in it");
+  };
+  if (!pictures.empty() && !arrays.empty()) refuse_mixture(pictures[0], arrays[0]);
+  // A few pictures or arrays beside more sample folders are strays, and would replace them.
+  const std::vector<fs::path>& files = pictures.empty() ? arrays : pictures;
+  if (!files.empty() && subfolders.size() > files.size()) refuse_mixture(files[0], subfolders[0]);
+  if (files.empty() && subfolders.empty()) {
     throw Error(fmt::format("{}: the folder holds no pictures and no .npy files", folder.string()),
                 "give --calibrate a folder with some dozens of typical inputs directly in it");
   }
-  std::sort(files.samples.begin(), files.samples.end());
-  return files;
+  return {folder, files.empty() ? subfolders : files, !pictures.empty()};
 }
 
 InputSource calibration_source(const CalibrationFiles& files, const std::vector<TensorInfo>& inputs,
                                const DetectorTraits& traits) {
   if (files.are_pictures) {
-    const auto input = with_context("cannot calibrate on pictures", [&] { return vision::PictureInput::of(inputs); });
-    return picture_source(files, input, traits);
+    return with_context("cannot calibrate on pictures",
+                        [&] { return PictureSource(files, vision::PictureInput::of(inputs), traits); });
   }
-  return [samples = files.samples, inputs](int64_t index) {
-    return index < std::ssize(samples) ? read_sample(samples[index], inputs) : std::vector<Tensor>();
+  return [files, inputs](int64_t index) {
+    if (index < std::ssize(files.samples)) return read_sample(files.samples[index], inputs);
+    log_note("calibrated on {} of .npy files in {}, with no preprocessing", counted(index, "sample"),
+             files.folder.string());
+    return std::vector<Tensor>();
   };
 }
 

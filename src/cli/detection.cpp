@@ -36,6 +36,20 @@ void DetectionOptions::declare(Options& options) {
   options.add("--batch N", "Pictures in one inference (default: what the engine was tuned for)",
               [this](auto& text) { batch_ = integer_within(text, 1, 1024); });
   model.declare(options);
+  // No option takes a negative value, so those that stay negative were not given.
+  defaults_ = model.detector;
+  model.detector.confidence = model.detector.iou = -1;
+  model.detector.max_detections = -1;
+}
+
+vision::Thresholds DetectionOptions::take_thresholds() {
+  const auto take = [&](auto member) {
+    auto& value = model.detector.*member;
+    const auto given = value >= 0 ? std::optional(value) : std::nullopt;
+    value = given.value_or(defaults_.*member);
+    return given;
+  };
+  return {take(&DetectorOptions::confidence), take(&DetectorOptions::iou), take(&DetectorOptions::max_detections)};
 }
 
 void DetectionOptions::open_batch_axis() {
@@ -47,8 +61,15 @@ void DetectionOptions::open_batch_axis() {
 }
 
 BatchDetector DetectionOptions::open() {
+  const vision::Thresholds asked = take_thresholds();
   if (batch_ > 1 && model.build.shapes.empty()) open_batch_axis();
   const Engine engine = model.open();
+  const float confidence = model.detector.confidence;
+  with_context(model.model.string(),
+               [&] { vision::yield_to(vision::built_in_thresholds(engine), asked, model.detector); });
+  if (model.detector.confidence > confidence) {
+    log_note("the model's own NMS drops the scores below {}", model.detector.confidence);
+  }
   const auto make_detector = [&](const DetectorOptions& options) {
     return with_context(model.model.string(), [&] { return Detector(engine, options); });
   };
@@ -60,7 +81,7 @@ BatchDetector DetectionOptions::open() {
   const int most = detector.max_batch();
   if (batch_ > most) log_warning("the engine takes at most {} at once", counted(most, "picture"));
   const int wanted = batch_ > 0 ? batch_ : static_cast<int>(engine.inputs().front().range.opt.at(0));
-  return {std::move(detector), std::min(wanted, most)};
+  return {std::move(detector), std::min(wanted, most), confidence};
 }
 
 }  // namespace kiln::cli

@@ -6,6 +6,7 @@
 
 #include "cli/model_options.h"
 #include "media/read_ahead.h"
+#include "vision/built_in_nms.h"
 
 namespace kiln::cli {
 
@@ -18,6 +19,7 @@ struct BatchDetector {
 
   Detector detector;
   int batch = 1;
+  float wanted_confidence = 0;  ///< before it yielded to the model's own NMS
 };
 
 /// The options that `detect` and `eval` share.
@@ -30,9 +32,11 @@ class DetectionOptions {
 
  private:
   void open_batch_axis();
+  vision::Thresholds take_thresholds();
 
   std::vector<std::string> classes_;
   int batch_ = 0;
+  DetectorOptions defaults_;
 };
 
 }  // namespace kiln::cli

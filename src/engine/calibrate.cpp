@@ -19,6 +19,25 @@ bool needs_stacking(const TensorInfo& input, const Tensor& sample) {
   return !sample.shape().empty() && sample.shape()[0] == 1 && !input.range.min.empty() && input.range.min[0] > 1;
 }
 
+/// Whether a picture has one colour, with or without a letterbox around it; or anything else, one value.
+bool is_blank(const Tensor& sample) {
+  const std::vector<float> values = to_vector<float>(sample);
+  const Shape& shape = sample.shape();
+  if (shape.size() != 4) return values.size() > 1 && std::ranges::count(values, values[0]) == std::ssize(values);
+  // Only the first pixel of a filled rectangle differs from both its left and its upper neighbour.
+  const bool channels_last = shape[3] <= 4 && shape[1] > 4;
+  const int64_t left = channels_last ? shape[3] : 1, row = left * shape[channels_last ? 2 : 3];
+  const int64_t plane = row * shape[channels_last ? 1 : 2];
+  if (row < 4 * left || plane < 4 * row) return false;
+  int64_t corners = 0;
+  for (int64_t at = 0; at < sample.count(); ++at) {
+    if (at % plane < row || at % row < left) continue;
+    corners += values[at] != values[at - left] && values[at] != values[at - row] ? 1 : 0;
+    if (corners > sample.count() / plane * left) return false;
+  }
+  return true;
+}
+
 /// The float model at one shape, with the values to be measured as further outputs.
 struct Probe {
   Shapes shapes;
@@ -61,8 +80,13 @@ Batch Samples::read_one() {
   Batch sample = ended_ ? Batch() : source_(count_);
   ended_ = sample.empty();
   if (ended_ && count_ == 0) throw Error("there is nothing to calibrate on", "give at least one sample");
+  if (ended_ && !saw_content_) {
+    throw Error("every calibration sample is blank, so the ranges would suit no real input",
+                "calibrate on some dozens of typical inputs, and check that the buffers are filled");
+  }
   if (ended_) return sample;
   with_context(fmt::format("calibration sample {}", count_++), [&] { check_types(profile_, sample); });
+  saw_content_ = saw_content_ || !is_blank(*std::ranges::max_element(sample, {}, &Tensor::count));
   // The source may fill the same memory again.
   for (Tensor& tensor : sample) tensor = copy_of(tensor);
   return sample;

@@ -23,7 +23,7 @@ class Samples {
   Samples(const Profile& profile, const InputSource& source, bool keeps_first_few)
       : profile_(profile), source_(source), keeps_first_few_(keeps_first_few) {}
 
-  /// Empty after the last. Throws Error where there is no sample at all.
+  /// Empty after the last. Throws Error where there is no sample at all, or every one is blank.
   Batch next();
   /// A few batches of one shape. Only for an object that keeps them.
   const std::vector<Batch>& first_few();
@@ -35,7 +35,7 @@ class Samples {
   const InputSource& source_;
   bool keeps_first_few_;
   int64_t count_ = 0;
-  bool ended_ = false;
+  bool ended_ = false, saw_content_ = false;
   std::vector<Batch> kept_;
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/fork.h"
 #include "base/tensor_copy.h"
 #include "engine/state.h"
 #include "graph/evaluate.h"
@@ -86,6 +87,7 @@ struct Context::State {
 };
 
 Context::Context(const Engine& engine) : state_(std::make_unique<State>()) {
+  const ForkGuard guard;
   state_->engine = engine.state_;
   state_->runner = engine.state_->backend().make_runner();
   state_->prepared.shapes = opt_shapes(engine.inputs());
@@ -96,12 +98,14 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs) {
+  const ForkGuard guard;
   check_types(state_->engine->recipe().inputs, inputs);
   const Stage& stage = state_->choose(state_->last_run, shapes_of(inputs));
   return state_->finish(stage, state_->runner->run(stage.executable, inputs));
 }
 
 std::vector<Shape> Context::prepare(const std::vector<Shape>& input_shapes) {
+  const ForkGuard guard;
   Shapes shapes;
   for (const ImportedOutput& output : state_->choose(state_->prepared, input_shapes).model_outputs) {
     shapes.push_back(output.shape);
@@ -110,6 +114,7 @@ std::vector<Shape> Context::prepare(const std::vector<Shape>& input_shapes) {
 }
 
 void Context::enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
+  const ForkGuard guard;
   const Stage& stage = state_->prepared_stage();
   if (stage.remainder) {
     throw Error("the shapes in this model depend on its data, so it cannot run on the caller's buffers",
@@ -123,6 +128,7 @@ void Context::enqueue(const std::vector<const void*>& inputs, const std::vector<
 void Context::check() { state_->runner->check(); }
 
 std::vector<double> Context::time(int runs) {
+  const ForkGuard guard;
   check_runs(runs);
   const Stage& stage = state_->prepared_stage();
   const std::vector<Tensor> inputs = random_inputs(state_->engine->recipe().inputs, state_->prepared.shapes);
@@ -131,6 +137,7 @@ std::vector<double> Context::time(int runs) {
 }
 
 std::vector<double> Context::profile(int runs) {
+  const ForkGuard guard;
   check_runs(runs);
   const Stage& stage = state_->prepared_stage();
   const std::vector<Tensor> inputs = random_inputs(state_->engine->recipe().inputs, state_->prepared.shapes);

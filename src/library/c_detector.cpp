@@ -37,7 +37,8 @@ std::vector<Frame> frames_of(const kiln_frame* given, size_t count) {
       fail("frame {}: there is no pixel format {}", frames.size(), frame.format);
     }
     frames.push_back({frame.data, frame.width, frame.height, frame.pitch, static_cast<PixelFormat>(frame.format),
-                      frame.chroma, frame.on_gpu != 0});
+                      frame.chroma, frame.on_gpu != 0, static_cast<ColorMatrix>(frame.matrix),
+                      static_cast<ColorRange>(frame.range)});
     next += frame.size;
   }
   return frames;

@@ -78,6 +78,7 @@ void add_range(Ranges& ranges, std::string_view name, double range) {
 
 Ranges parse_ranges(std::string_view content) {
   const std::string text = decode_text(content);
+  check_text(text);
   Ranges ranges = trimmed(text).starts_with('{') ? parse_json_ranges(text) : parse_lines(text);
   if (ranges.empty()) throw Error("it holds no ranges", std::string(formats));
   return ranges;

@@ -1,19 +1,19 @@
 #pragma once
 
+#include <cstdint>
+
+#include "kiln/detector.h"
+
 namespace kiln::vision {
 
-/// BT.601 in video range, in fixed point.
-namespace bt601 {
-constexpr int bits = 20;
-constexpr int fixed(double value) { return static_cast<int>(value * (1 << bits)); }
-constexpr int black = 16;
-constexpr int neutral = 128;
-constexpr int luma = fixed(1.164);
-constexpr int red_from_v = fixed(1.596);
-constexpr int green_from_u = fixed(-0.391);
-constexpr int green_from_v = fixed(-0.813);
-constexpr int blue_from_u = fixed(2.018);
-}  // namespace bt601
+/// Turns Y, U and V into red, green and blue, in fixed point. letterbox.cuh has the same struct.
+struct YuvToRgb {
+  static constexpr int bits = 20, neutral = 128;
+
+  int32_t black, luma, red_from_v, green_from_u, green_from_v, blue_from_u;
+
+  static YuvToRgb of(const Frame& frame);
+};
 
 /// Each colour's share of BT.601 luma, in fixed point.
 namespace grey_weights {

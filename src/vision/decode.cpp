@@ -77,18 +77,14 @@ class Candidates {
     }
     box.score = score;
     box.class_index = static_cast<int>(class_number);
-    const std::vector<int>& wanted = options_.classes;
-    if (wanted.empty() || std::count(wanted.begin(), wanted.end(), box.class_index) > 0) keep(box);
+    keep(box);
   }
 
   /// For a head that gives each box a score for every class. `objectness` may be absent.
   template <class BoxOf>
   void add_scored(const BoxTable& scores, const BoxTable* objectness, const BoxOf& box_of) {
-    std::vector<int> classes = options_.classes;
-    if (classes.empty()) {
-      classes.resize(layout_.class_count.value_or(static_cast<int>(scores.columns)));
-      std::iota(classes.begin(), classes.end(), 0);
-    }
+    std::vector<int> classes(layout_.class_count.value_or(static_cast<int>(scores.columns)));
+    std::iota(classes.begin(), classes.end(), 0);
     std::erase_if(classes, [&](int index) { return index >= scores.columns; });
     const std::vector<float> ceilings = objectness ? first_column(*objectness) : best_scores(scores, classes);
     for (int64_t row = 0; row < scores.rows; ++row) {
@@ -137,6 +133,8 @@ class Candidates {
   void keep(const Detection& box) {
     constexpr float most_score = 1.1F;  // quantization can carry a probability a little past 1
     if (box.score > most_score) refuse(fmt::format("a score of {}", box.score));
+    const std::vector<int>& wanted = options_.classes;
+    if (!wanted.empty() && std::count(wanted.begin(), wanted.end(), box.class_index) == 0) return;
     if (std::isfinite(box.x1 + box.y1 + box.x2 + box.y2)) boxes_.push_back(box);
   }
 

@@ -5,9 +5,11 @@
 #include <numeric>
 #include <span>
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "base/tensor.h"
 #include "base/thread_pool.h"
+#include "vision/built_in_nms.h"
 #include "vision/decode.h"
 #include "vision/gpu_pipeline.h"
 #include "vision/gpu_suppress.h"
@@ -38,13 +40,13 @@ DetectorOptions checked(DetectorOptions options, const Engine& engine) {
   return options;
 }
 
-ModelFacts facts_of(const Engine& engine, Context& context, const PictureInput& input) {
+ModelFacts facts_of(const Engine& engine, Context& context, const PictureInput& input, const DetectorTraits& traits) {
   const Shape shape = input.shape(input.min_batch);
   ModelFacts model{.input = input.size,
                    .batch = input.min_batch,
                    .outputs = engine.outputs(),
                    .metadata = engine.metadata(),
-                   .names = vision::exported_names(engine.metadata()),
+                   .names = vision::exported_names(engine.metadata(), traits.labels),
                    .probe = [&context, shape, type = input.type] { return context.run({Tensor(type, shape)}); }};
   const std::vector<Shape> shapes = context.prepare({shape});
   for (size_t index = 0; index < shapes.size(); ++index) model.outputs[index].shape = shapes[index];
@@ -91,11 +93,15 @@ struct Detector::State {
         input(PictureInput::of(engine.inputs())),
         gpu(vision::gpu_of(engine)),
         context(engine),
-        layout(settle_traits(options, facts_of(engine, context, input), input.type)),
+        layout(settle_traits(options, facts_of(engine, context, input, options.traits), input.type)),
         preprocessor(input, options.traits),
         // A CPU engine has threads of its own, and beside its inference this work is slight.
         pool(engine.device() == "cpu" ? 1 : 0) {
-    vision::check_input_range(engine.ranges(), engine.inputs().front(), options.traits);
+    vision::require_input_range(engine.ranges(), engine.inputs().front(), options.traits);
+    if (!layout.needs_nms()) {
+      DetectorOptions in_force = options;
+      vision::yield_to(vision::built_in_thresholds(engine), vision::chosen_thresholds(options), in_force);
+    }
     pipeline = vision::GpuPipeline::make({engine, context, preprocessor, layout, options, pool});
   }
 
@@ -118,8 +124,8 @@ struct Detector::State {
   std::vector<Detection> objects_in(const std::vector<Tensor>& outputs, int slot) const {
     if (pipeline && vision::gpu_suppresses(layout)) return vision::decode_suppressed(layout, outputs, slot, options);
     std::vector<Detection> boxes = vision::decode(layout, outputs, slot, options);
-    return layout.needs_nms() ? vision::suppress(std::move(boxes), options)
-                              : vision::best_boxes(std::move(boxes), options.max_detections);
+    return layout.needs_nms() || options.class_agnostic ? vision::suppress(std::move(boxes), options)
+                                                        : vision::best_boxes(std::move(boxes), options.max_detections);
   }
 
   void finish(const vision::GpuPipeline::Batch& done) {
@@ -192,12 +198,14 @@ Detector& Detector::operator=(Detector&&) noexcept = default;
 Detector::~Detector() = default;
 
 std::vector<std::vector<Detection>> Detector::detect(const std::vector<Frame>& frames, void* stream) {
+  const ForkGuard guard;
   submit(frames, stream);
   state_->submitted.pop_back();
   return state_->take(std::accumulate(state_->submitted.begin(), state_->submitted.end(), size_t{0}), frames.size());
 }
 
 void Detector::submit(const std::vector<Frame>& frames, void* stream) {
+  const ForkGuard guard;
   for (size_t index = 0; index < frames.size(); ++index) {
     with_context(fmt::format("frame {}", index), [&] {
       vision::check_frame(frames[index]);
@@ -213,6 +221,7 @@ void Detector::submit(const std::vector<Frame>& frames, void* stream) {
 }
 
 std::vector<std::vector<Detection>> Detector::collect() {
+  const ForkGuard guard;
   if (state_->submitted.empty()) throw Error("there is nothing to collect", "call submit() first");
   const size_t count = state_->submitted.front();
   state_->submitted.pop_front();

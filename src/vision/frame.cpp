@@ -10,19 +10,19 @@ namespace kiln::vision {
 namespace {
 
 uint8_t to_byte(int value) {
-  return static_cast<uint8_t>(std::clamp((value + bt601::fixed(0.5)) >> bt601::bits, 0, 255));
+  return static_cast<uint8_t>(std::clamp((value + (1 << (YuvToRgb::bits - 1))) >> YuvToRgb::bits, 0, 255));
 }
 
 size_t pitch_of(const Frame& frame) { return frame.pitch != 0 ? frame.pitch : packed_pitch(frame); }
 
-void convert_nv12_row(const uint8_t* luma, const uint8_t* chroma, int width, uint8_t* rgb) {
+void convert_nv12_row(const uint8_t* luma, const uint8_t* chroma, int width, YuvToRgb yuv, uint8_t* rgb) {
   for (int x = 0; x < width; ++x, rgb += color_channels) {
-    const int grey = std::max(0, luma[x] - bt601::black) * bt601::luma;
-    const int u = chroma[x & ~1] - bt601::neutral;
-    const int v = chroma[x | 1] - bt601::neutral;
-    rgb[0] = to_byte(grey + bt601::red_from_v * v);
-    rgb[1] = to_byte(grey + bt601::green_from_u * u + bt601::green_from_v * v);
-    rgb[2] = to_byte(grey + bt601::blue_from_u * u);
+    const int grey = std::max(0, luma[x] - yuv.black) * yuv.luma;
+    const int u = chroma[x & ~1] - YuvToRgb::neutral;
+    const int v = chroma[x | 1] - YuvToRgb::neutral;
+    rgb[0] = to_byte(grey + yuv.red_from_v * v);
+    rgb[1] = to_byte(grey + yuv.green_from_u * u + yuv.green_from_v * v);
+    rgb[2] = to_byte(grey + yuv.blue_from_u * u);
   }
 }
 
@@ -31,6 +31,8 @@ void convert_nv12_row(const uint8_t* luma, const uint8_t* chroma, int width, uin
 void check_frame(const Frame& frame) {
   if (frame.data == nullptr) fail("it has no data");
   if (frame.format < PixelFormat::rgb || frame.format > PixelFormat::nv12) fail("its pixel format is unknown");
+  if (frame.matrix < ColorMatrix::automatic || frame.matrix > ColorMatrix::bt2020) fail("its colour matrix is unknown");
+  if (frame.range != ColorRange::limited && frame.range != ColorRange::full) fail("its colour range is unknown");
   if (std::min(frame.width, frame.height) < 1 || std::max(frame.width, frame.height) > max_picture_side) {
     fail("it is {}x{}, and each side must be from 1 to {}", frame.width, frame.height, max_picture_side);
   }
@@ -59,7 +61,7 @@ const uint8_t* chroma_row(const Frame& frame, int y) {
 const uint8_t* color_row(const Frame& frame, int y, std::vector<uint8_t>& scratch) {
   if (frame.format != PixelFormat::nv12) return pixel_row(frame, y);
   scratch.resize(static_cast<size_t>(frame.width) * color_channels);
-  convert_nv12_row(pixel_row(frame, y), chroma_row(frame, y), frame.width, scratch.data());
+  convert_nv12_row(pixel_row(frame, y), chroma_row(frame, y), frame.width, YuvToRgb::of(frame), scratch.data());
   return scratch.data();
 }
 

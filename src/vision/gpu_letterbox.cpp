@@ -6,7 +6,6 @@
 #include "cuda/tactics/support.h"
 #include "plan/views.h"
 #include "vision/bilinear.h"
-#include "vision/color.h"
 
 namespace kiln::vision {
 
@@ -24,11 +23,6 @@ cuda::DraftLaunch letterbox_launch(const Preprocessor& preprocessor, int batch, 
                                                    {"CHANNELS", input.channels},
                                                    {"PAD_VALUE", preprocessor.pad_value()},
                                                    {"WANTS_BGR", preprocessor.color() == ColorOrder::bgr ? 1 : 0},
-                                                   {"LUMA", bt601::luma},
-                                                   {"RED_FROM_V", bt601::red_from_v},
-                                                   {"GREEN_FROM_U", bt601::green_from_u},
-                                                   {"GREEN_FROM_V", bt601::green_from_v},
-                                                   {"BLUE_FROM_U", bt601::blue_from_u},
                                                    {"GREY_RED", grey_weights::red},
                                                    {"GREY_GREEN", grey_weights::green},
                                                    {"GREY_BLUE", grey_weights::blue}};
@@ -55,11 +49,13 @@ FrameUpload::FrameUpload(std::span<const Frame> frames, const Preprocessor& prep
 void FrameUpload::add_rows(const Frame& frame, const Placement& place, SourceRows* rows) {
   const size_t first_copy = copies_.size();
   const auto bytes = static_cast<int64_t>(packed_pitch(frame));
+  const YuvToRgb yuv = YuvToRgb::of(frame);
   const bool is_nv12 = frame.format == PixelFormat::nv12;
   for (int y = 0; y < place.resized.height; ++y) {
     const BilinearRows::Taps taps = BilinearRows::taps_for(y, frame.height, place.resized.height);
     SourceRows& entry = rows[y] = {.weights = {taps.first_weight, taps.second_weight},
                                    .format = static_cast<int32_t>(frame.format),
+                                   .yuv = yuv,
                                    .is_uploaded = !frame.on_gpu};
     for (int tap = 0; tap < 2; ++tap) {
       const int source = tap == 0 || taps.second_weight == 0 ? taps.first : taps.second;

@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "cuda/codegen/kernel_builder.h"
 #include "cuda/runtime/driver.h"
+#include "vision/color.h"
 #include "vision/preprocess.h"
 
 namespace kiln::vision {
@@ -30,6 +31,7 @@ class FrameUpload {
     cuda::DevicePointer pixels[2], chroma[2];
     int32_t weights[2];
     int32_t format;
+    YuvToRgb yuv;
     bool is_uploaded;
   };
   struct alignas(16) SourceColumns {

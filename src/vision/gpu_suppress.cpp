@@ -5,7 +5,6 @@
 #include "cuda/codegen/walk.h"
 #include "cuda/tactics/nms.h"
 #include "plan/views.h"
-#include "vision/suppress.h"
 
 namespace kiln::vision {
 namespace {
@@ -45,16 +44,14 @@ GpuSuppression gpu_suppression(const HeadLayout& layout, const DetectorOptions& 
   View scores = centred ? boxes : table_view(layout.scores_output, outputs[layout.scores_output].shape, false);
   if (centred) scores.offset = (has_objectness(layout.head) ? 5 : 4) * scores.strides[2];
   const int64_t batch = boxes.shape[0], rows = boxes.shape[1], classes = layout.class_count.value();
-  const std::vector<int>& wanted = options.classes;
-  const int64_t wanted_count = wanted.empty() ? classes : std::ssize(wanted);
+  std::vector<uint8_t> wanted(classes, options.classes.empty() ? 1 : 0);
+  for (const int index : options.classes) wanted.at(index) = 1;
 
   const auto add = [&](cuda::KernelBuilder& kernel) {
     cuda::add_view(kernel, "boxes", boxes);
     cuda::add_view(kernel, "scores", scores);
     kernel.divisor("classes", classes);
-    kernel.pointer("wanted", wanted.empty() ? Tensor(DataType::int32, {1}) : make_tensor({wanted_count}, wanted));
-    kernel.size("wanted_count", wanted_count);
-    kernel.constant("ALL_CLASSES", wanted.empty() ? 1 : 0);
+    kernel.pointer("wanted", make_tensor({classes}, wanted));
     kernel.constant("MULTI_LABEL", options.multi_label ? 1 : 0);
     kernel.constant("HAS_OBJECTNESS", has_objectness(layout.head) ? 1 : 0);
     kernel.constant("CENTRED", centred ? 1 : 0);
@@ -63,11 +60,11 @@ GpuSuppression gpu_suppression(const HeadLayout& layout, const DetectorOptions& 
   const cuda::NmsSource source{.pictures = batch,
                                .classes = classes,
                                .items = rows,
-                               .most_candidates = options.multi_label ? rows * wanted_count : rows,
+                               .most_candidates = options.multi_label ? rows * classes : rows,
                                .lists_all = !options.multi_label,
                                .add = add};
-  const DetectionNms op{.max_detections = std::min<int64_t>(options.max_detections, most_nms_candidates),
-                        .max_candidates = most_nms_candidates,
+  const DetectionNms op{.max_detections = std::min<int64_t>(options.max_detections, source.most_candidates),
+                        .max_candidates = source.most_candidates,
                         .score_threshold = options.confidence,
                         .iou_threshold = options.iou,
                         .inclusive = false,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "base/tensor.h"
 #include "base/text.h"
 #include "vision/labels.h"
@@ -58,12 +57,14 @@ std::string ModelFacts::describe_outputs() const {
   return joined(parts, ", ");
 }
 
-std::vector<std::string> exported_names(const Metadata& metadata) {
+std::vector<std::string> exported_names(const Metadata& metadata, const std::vector<std::string>& given) {
   const std::string_view text = entry_of(metadata, "names");
   try {
     if (!text.empty()) return parse_name_list(text);
   } catch (const Error& error) {
-    log_warning("the class names in the model's metadata cannot be read: {}", error.what());
+    if (!given.empty()) return {};
+    throw Error(fmt::format("the class names in the model's metadata cannot be read: {}", error.what()),
+                "give them with --labels");
   }
   return {};
 }

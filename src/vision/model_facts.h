@@ -36,7 +36,7 @@ struct ModelFacts {
   std::string describe_outputs() const;
 };
 
-/// The `names` of Ultralytics' exports; none, with a warning, if they cannot be read.
-std::vector<std::string> exported_names(const Metadata& metadata);
+/// The `names` of Ultralytics' exports. Throws Error where they cannot be read and no labels are `given`.
+std::vector<std::string> exported_names(const Metadata& metadata, const std::vector<std::string>& given);
 
 }  // namespace kiln::vision

@@ -25,7 +25,7 @@ std::vector<Detection> best_boxes(std::vector<Detection> boxes, size_t count) {
 
 std::vector<Detection> suppress(std::vector<Detection> boxes, const DetectorOptions& options) {
   std::vector<Detection> kept;
-  for (const Detection& box : best_boxes(std::move(boxes), most_nms_candidates)) {
+  for (const Detection& box : best_boxes(std::move(boxes), SIZE_MAX)) {
     if (std::ssize(kept) == options.max_detections) break;
     const auto hides_box = [&](const Detection& better) {
       return (options.class_agnostic || better.class_index == box.class_index) &&

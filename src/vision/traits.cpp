@@ -110,19 +110,40 @@ void fill_in_preprocessing(DetectorTraits& traits, DataType input_type) {
   if (traits.scale.empty()) traits.scale.push_back(is_yolox || input_type == DataType::uint8 ? 1 : 1.0 / UINT8_MAX);
 }
 
-void check_input_range(const Ranges& ranges, const TensorInfo& input, DetectorTraits traits) {
+void require_input_range(const Ranges& ranges, const TensorInfo& input, DetectorTraits traits) {
   constexpr double slack = 8;
   const auto range = ranges.find(input.name);
   if (range == ranges.end()) return;
   fill_in_preprocessing(traits, input.type);
   const double mean = traits.mean.front();
   const double largest = std::max(std::abs(mean), std::abs(UINT8_MAX - mean)) * std::abs(traits.scale.front());
-  if (range->second > largest * slack || range->second < largest / slack) {
-    log_warning(
-        "the INT8 range of the input \"{}\" is {:.4g}, but the preprocessing gives values up to {:.4g}: check --scale "
-        "and --mean, or calibrate again",
-        input.name, range->second, largest);
+  if (range->second <= largest * slack && range->second >= largest / slack) return;
+  throw Error(
+      fmt::format("the INT8 range of the input \"{}\" is {:.4g}, but the preprocessing gives values up to {:.4g}",
+                  input.name, range->second, largest),
+      "check --scale and --mean, or calibrate again");
+}
+
+void check_input_range(const Ranges& ranges, const TensorInfo& input, const DetectorTraits& traits) {
+  try {
+    require_input_range(ranges, input, traits);
+  } catch (const Error& error) {
+    log_warning("{}, so `detect` will refuse the engine: {}", error.what(), error.hint());
   }
+}
+
+std::string describe_preprocessing(const DetectorTraits& traits) {
+  const auto spelled = [](const std::vector<double>& values) {
+    std::vector<std::string> numbers;
+    for (const double value : values) {
+      numbers.push_back(value > 0 && value < 0.1 ? fmt::format("1/{:.6g}", 1 / value) : fmt::format("{:.6g}", value));
+    }
+    return joined(numbers, ",");
+  };
+  const std::string pad = traits.resize == ResizeMode::stretch ? "" : fmt::format(" --pad {}", *traits.pad_value);
+  return fmt::format(
+      "--resize {}{} --color {} --mean {} --scale {}", resize_spellings.at(static_cast<size_t>(*traits.resize)), pad,
+      color_spellings.at(static_cast<size_t>(*traits.color)), spelled(traits.mean), spelled(traits.scale));
 }
 
 }  // namespace kiln::vision

@@ -28,7 +28,12 @@ DetectorTraits with_stored_traits(const DetectorTraits& given, const Metadata& m
 /// Sets what is unset of the preprocessing to what is usual for the head, or for YOLO if that is unset too.
 void fill_in_preprocessing(DetectorTraits& traits, DataType input_type);
 
-/// Warns where INT8's range for the input is far from what the preprocessing gives, as 255 is from 1.
-void check_input_range(const Ranges& ranges, const TensorInfo& input, DetectorTraits traits);
+/// As options of the command line, for traits that have all of it.
+std::string describe_preprocessing(const DetectorTraits& traits);
+
+/// Throws Error where INT8's range for the input is far from what the preprocessing gives, as 255 is from 1.
+void require_input_range(const Ranges& ranges, const TensorInfo& input, DetectorTraits traits);
+/// Only warns, for a build: the engine may be meant for a program that prepares its own pictures.
+void check_input_range(const Ranges& ranges, const TensorInfo& input, const DetectorTraits& traits);
 
 }  // namespace kiln::vision

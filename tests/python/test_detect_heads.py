@@ -112,6 +112,27 @@ def test_selection(options, kept, yolov5, square):
     np.testing.assert_allclose(detect_rows(yolov5, square, *options), CANDIDATES[kept], atol=0.03)
 
 
+def test_classes_filter_and_do_not_relabel(tmp_path, square):
+    table = padded(np.array([[20, 20, 9, 9, 0.9, 0.3, 0]]), CELLS).transpose(0, 2, 1)
+    model = fixed_detector(tmp_path / "m.onnx", [table])
+    assert not detect_rows(model, square, "--classes", 1).size
+    assert detect_rows(model, square, "--classes", 1, "--multi-label")[:, 5].tolist() == [1]
+
+
+def test_nms_sees_every_candidate(tmp_path, square):
+    rows = np.array([[8, 8, 32, 40, 0.9, 0]] * 40_000 + [[40, 40, 60, 60, 0.5, 0]])
+    model = fixed_detector(tmp_path / "m.onnx", [rows[None]])
+    np.testing.assert_allclose(detect_rows(model, square, "--head", "corners"), rows[-2:], atol=0.03)
+
+
+def test_an_option_that_the_engines_own_nms_rules_out_is_refused(yolov5, square, tmp_path):
+    kiln("build", yolov5, "-o", engine := tmp_path / "nms.kiln", "--nms", "--conf", 0.55, "--max-detections", 5)
+    for option in (["--conf", 0.25], ["--iou", 0.7], ["--max-detections", 6]):
+        assert f"{option[0]} {option[1]} cannot take effect" in kiln("detect", engine, square, *option, status=1).stderr
+    assert "scores below 0.55" in kiln("detect", engine, square).stderr
+    np.testing.assert_allclose(detect_rows(engine, square, "--conf", 0.8), FINAL[:1], atol=0.03)
+
+
 def test_nms_agrees_with_opencv(tmp_path, square):
     rng = np.random.default_rng(0)
     corner, size = rng.uniform(0, 34, (200, 2)), rng.uniform(15, 30, (200, 2))
@@ -178,6 +199,7 @@ def test_a_graph_that_ends_in_nms(tmp_path, square):
     infos = [tensor_info("images", [1, 3, SIDE, SIDE])], [tensor_info("output", ["count", "columns"])]
     model = save_model(tmp_path / "m.onnx", nodes, *infos, constants=constants)
     np.testing.assert_allclose(detect_rows(model, square), FINAL, atol=0.03)
+    assert "below 0.25" in kiln("detect", model, square, "--conf", 0.1, status=1).stderr
     assert not detect_rows(model, save_picture(tmp_path / "black.png", np.zeros((8, 8, 3), np.uint8))).size
 
 

@@ -152,7 +152,7 @@ class CacheReader(trt.IInt8EntropyCalibrator2):
         return self.cache
 
 
-class Feeder(trt.IInt8MinMaxCalibrator):
+class Feeder(trt.IInt8EntropyCalibrator2):
     def __init__(self, batches):
         super().__init__()
         self.batches, self.cache = list(batches), None
@@ -191,7 +191,8 @@ def test_a_calibrator_that_feeds_batches(tmp_path):
     feeder = script.config.int8_calibrator = Feeder(batches)
     engine = script.build()
     assert "IndexError" in script.logger.errors.pop()
-    assert as_kiln(engine).ranges()["images"] == pytest.approx(1.5, rel=1e-3)
+    best = kilnrt.build(model, shape=(2, 3, 16, 16), calibration=batches, device="cpu", effort=0)
+    assert as_kiln(engine).ranges() == pytest.approx(best.ranges())
     assert_close(infer(engine, IMAGES), oracle(model, images=IMAGES), 0.03)
 
     script.config.int8_calibrator = CacheReader(feeder.cache)

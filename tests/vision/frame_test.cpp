@@ -36,20 +36,35 @@ TEST(Frame, PitchColourOrderAndBandsChangeNothing) {
   EXPECT_EQ(input_for({bgr.data(), width, height, pitch, PixelFormat::bgr}, 5), input_for({rgb.data(), width, height}));
 }
 
-TEST(Frame, Nv12IsBt601InVideoRange) {
-  constexpr int pitch = 48;
-  const std::vector<uint8_t> planes = random_bytes(pitch * height * 3 / 2);
+/// `red` and `blue` are the standard's shares of those colours in luma.
+void expect_colours(Frame frame, double red, double blue) {
+  frame.format = PixelFormat::nv12;
+  frame.pitch = frame.width + 10;
+  const std::vector<uint8_t> planes = random_bytes(frame.pitch * frame.height * 3 / 2);
+  frame.data = planes.data();
+  const bool is_full = frame.range == ColorRange::full;
   std::vector<uint8_t> scratch;
-  for (int y = 0; y < height; ++y) {
-    const uint8_t* rgb = color_row({planes.data(), width, height, pitch, PixelFormat::nv12}, y, scratch);
-    for (int x = 0; x < width; ++x) {
-      const int pair = (height + y / 2) * pitch + x / 2 * 2;
-      const double luma = std::max(0, planes[y * pitch + x] - 16) / 219.0;
-      const double blue = luma + 1.772 * (planes[pair] - 128) / 224;
-      const double red = luma + 1.402 * (planes[pair + 1] - 128) / 224;
-      const double green = (luma - 0.299 * red - 0.114 * blue) / 0.587;
-      for (const double expected : {red, green, blue}) ASSERT_NEAR(*rgb++, 255 * std::clamp(expected, 0.0, 1.0), 1);
+  for (int y = 0; y < frame.height; ++y) {
+    const uint8_t* rgb = color_row(frame, y, scratch);
+    for (int x = 0; x < frame.width; ++x) {
+      const uint8_t* pair = &planes[(frame.height + y / 2) * frame.pitch + (x - x % 2)];
+      const int level = planes[y * frame.pitch + x];
+      const double luma = is_full ? level / 255.0 : std::max(0, level - 16) / 219.0;
+      const double b = luma + 2 * (1 - blue) * (pair[0] - 128) / (is_full ? 255 : 224);
+      const double r = luma + 2 * (1 - red) * (pair[1] - 128) / (is_full ? 255 : 224);
+      const double g = (luma - red * r - blue * b) / (1 - red - blue);
+      for (const double expected : {r, g, b}) ASSERT_NEAR(*rgb++, 255 * std::clamp(expected, 0.0, 1.0), 0.51);
     }
+  }
+}
+
+TEST(Frame, Nv12FollowsItsMatrixAndRange) {
+  for (const ColorRange range : {ColorRange::limited, ColorRange::full}) {
+    expect_colours({.width = 720, .height = 4, .range = range}, 0.299, 0.114);
+    expect_colours({.width = 1280, .height = 4, .range = range}, 0.2126, 0.0722);
+    expect_colours({.width = 1280, .height = 4, .matrix = ColorMatrix::bt601, .range = range}, 0.299, 0.114);
+    expect_colours({.width = 40, .height = 4, .matrix = ColorMatrix::bt709, .range = range}, 0.2126, 0.0722);
+    expect_colours({.width = 40, .height = 4, .matrix = ColorMatrix::bt2020, .range = range}, 0.2627, 0.0593);
   }
 }
 

@@ -49,6 +49,8 @@ struct NoiseFrames {
     for (const Size size : {Size{1, 1}, {48, 32}, {19, 23}, {144, 96}, {301, 77}, {5, 200}}) {
       for (const PixelFormat format : {PixelFormat::rgb, PixelFormat::bgr, PixelFormat::nv12}) {
         Frame frame{.width = size.width, .height = size.height, .format = format};
+        frame.matrix = static_cast<ColorMatrix>(frames.size() % 4);
+        frame.range = static_cast<ColorRange>(size.height % 2);
         const size_t pitch = packed_pitch(frame) + (size.width % 2 == 0 ? 0 : 7);
         frame.pitch = size.width % 2 == 0 ? 0 : pitch;
         const int rows = size.height + (format == PixelFormat::nv12 ? (size.height + 1) / 2 : 0);
@@ -139,6 +141,7 @@ TEST(GpuSuppression, KeepsTheHostsBoxesForEveryHeadAndOption) {
       {{.head = Head::yolox, .grids = grids_with(rows, input)}, {table({batch, rows, 5 + classes})}},
       {{.head = Head::boxes_scores, .output = 1}, {table({batch, rows, classes}), corners()}}};
   const DetectorOptions choices[] = {{.confidence = 0.1F, .max_detections = 1000},
+                                     {.confidence = 0.1F, .classes = {3, 41}},
                                      {.confidence = 0.5F, .classes = {3, 41}, .multi_label = true},
                                      {.confidence = 0.9F, .iou = 0.7F, .class_agnostic = true, .multi_label = true}};
   for (auto [layout, outputs] : heads) {

@@ -34,7 +34,8 @@ def _precision(network: INetworkDefinition, config: IBuilderConfig) -> _Precisio
     if network.get_flag(NetworkDefinitionCreationFlag.STRONGLY_TYPED):
         results = (layer._outputs[0] for layer in network if layer.type == LayerType.CONVOLUTION)
         return "fp16" if {tensor._facts()[0] for tensor in results} == {"float16"} else "fp32"
-    return "fp16" if config.get_flag(BuilderFlag.FP16) else "fp32"
+    # An engine has one float type, and a script that pins a convolution to FP32 has a reason.
+    return "fp16" if config.get_flag(BuilderFlag.FP16) and not _convolutions_set_to(network, DataType.FLOAT) else "fp32"
 
 
 def _convolutions_set_to(network: INetworkDefinition, *types: DataType) -> list[str]:
@@ -94,8 +95,10 @@ class Builder(Object):
         self._logger.log(Severity.INFO, f"this is Kiln {_core.version}: TensorRT cannot load the engine that it builds")
         if config.default_device_type == DeviceType.DLA:
             self._logger.log(Severity.WARNING, "Kiln does not use the DLA, and builds for the GPU")
-        if precision != "fp32" and (pinned := _convolutions_set_to(network, DataType.FLOAT)):
-            message = f'convolutions set to FP32, such as "{pinned[0]}", run in FP16 on a GPU'
+        pinned = _convolutions_set_to(network, DataType.FLOAT)
+        if pinned and (precision != "fp32" or config.get_flag(BuilderFlag.FP16)):
+            effect = "make the whole engine FP32" if precision == "fp32" else "stay out of INT8, in FP16 on a GPU"
+            message = f'convolutions set to FP32, such as "{pinned[0]}", {effect}'
             self._logger.log(Severity.WARNING, message)
 
     def _build(self, network: INetworkDefinition, config: IBuilderConfig) -> Engine:
@@ -120,7 +123,6 @@ class Builder(Object):
             max_shape=most,
             ranges=ranges,
             calibration=calibration.batches(_calibration_inputs(network, config)) if calibration else None,
-            method=calibration.method() if calibration else "mse",
             float_layers=_convolutions_set_to(network, DataType.FLOAT, DataType.HALF),
             effort=_EFFORTS[min(max(config.builder_optimization_level, 0), len(_EFFORTS) - 1)],
         )

@@ -1,8 +1,8 @@
-"""Calibrators, which scripts subclass."""
+"""Calibrators, which scripts subclass. Each gets Kiln's best method, whichever algorithm it names."""
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -60,9 +60,6 @@ class Calibration:
             self._logger.log(Severity.ERROR, f"the calibrator raised an exception:\n{traceback.format_exc()}")
             return None
 
-    def method(self) -> Literal["min-max", "entropy"]:
-        return "min-max" if self._calibrator.get_algorithm() == CalibrationAlgoType.MINMAX_CALIBRATION else "entropy"
-
     def cached_ranges(self) -> dict[str, float]:
         cache = self._call(self._calibrator.read_calibration_cache)
         content = b"" if cache is None else cache.encode() if isinstance(cache, str) else bytes(memoryview(cache))
@@ -75,11 +72,14 @@ class Calibration:
     def batches(self, inputs: Mapping[str, tuple[str, Shape]]) -> Iterator[list[NDArray[Any]]]:
         """`inputs` has the type and shape of each."""
         gpu = _core.current_gpu()
+        count = 0
         while addresses := self._call(self._calibrator.get_batch, list(inputs)):
             if len(addresses) != len(inputs):
                 raise Error(f"get_batch() gave {len(addresses)} addresses for the inputs {list(inputs)}")
             pairs = zip(addresses, inputs.values(), strict=True)
             yield [_core.read_address(int(address), dtype, shape, gpu) for address, (dtype, shape) in pairs]
+            count += 1
+        self._logger.log(Severity.INFO, f"calibrated by least squared error on the {count} batches of get_batch()")
 
     def store(self, ranges: dict[str, float]) -> None:
         cache = _core.format_calibration_cache(ranges).encode()

@@ -75,6 +75,7 @@ class EvalCommand : public Command {
     options_.model.check_outputs({results_file_}, inputs);
 
     BatchDetector detector = options_.open();
+    confidence_ = detector.wanted_confidence;
     const DetectorTraits& traits = detector.detector.traits();
     metrics::ClassMap classes(truth_, {traits.labels, traits.class_count, options_.model.detector.classes});
     for (size_t place = 0; truth_.is_yolo && place < truth_.categories.size(); ++place) {
@@ -138,7 +139,7 @@ class EvalCommand : public Command {
     constexpr float gap = 0.02F;
     const bool ends_in_nms =
         traits.head == Head::nms_plugin || traits.head == Head::nms_rows || traits.head == Head::yolov10;
-    return ends_in_nms && lowest_score_ > options_.model.detector.confidence + gap;
+    return ends_in_nms && lowest_score_ > confidence_ + gap;
   }
 
   void print_result(bool has_own_threshold) const {
@@ -168,7 +169,7 @@ class EvalCommand : public Command {
     log_note(
         "the model applies a threshold of its own: only boxes that score {:.2f} or more were scored, not all above "
         "{}. Published figures come from a model without it, and are higher",
-        *lowest_score_, options_.model.detector.confidence);
+        *lowest_score_, confidence_);
   }
 
   DetectionOptions options_;
@@ -176,6 +177,7 @@ class EvalCommand : public Command {
   bool json_ = false;
   Annotations truth_;
   metrics::AveragePrecision precision_;
+  float confidence_ = 0;
   std::optional<float> lowest_score_;
   int64_t resized_ = 0;
   std::vector<std::string> rows_;

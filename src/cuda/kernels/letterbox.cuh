@@ -3,10 +3,15 @@
 
 enum { RGB, BGR, NV12 };
 
+struct YuvToRgb {
+  int black, luma, red_from_v, green_from_u, green_from_v, blue_from_u;
+};
+
 struct alignas(16) SourceRows {
   const uint8_t *pixels[2], *chroma[2];
   int weights[2];  // both 0 in the padding
   int format;
+  YuvToRgb yuv;
 };
 
 struct alignas(16) SourceColumns {
@@ -18,11 +23,11 @@ DEVICE int to_byte(int value) { return min(max((value + (1 << 19)) >> 20, 0), 25
 // Red, green and blue.
 DEVICE void read_pixel(const SourceRows& rows, int row, int x, int (&color)[3]) {
   if (rows.format == NV12) {
-    const int grey = max(rows.pixels[row][x] - 16, 0) * LUMA;
+    const int grey = max(rows.pixels[row][x] - rows.yuv.black, 0) * rows.yuv.luma;
     const int u = rows.chroma[row][x & ~1] - 128, v = rows.chroma[row][x | 1] - 128;
-    color[0] = to_byte(grey + RED_FROM_V * v);
-    color[1] = to_byte(grey + GREEN_FROM_U * u + GREEN_FROM_V * v);
-    color[2] = to_byte(grey + BLUE_FROM_U * u);
+    color[0] = to_byte(grey + rows.yuv.red_from_v * v);
+    color[1] = to_byte(grey + rows.yuv.green_from_u * u + rows.yuv.green_from_v * v);
+    color[2] = to_byte(grey + rows.yuv.blue_from_u * u);
   } else {
 #pragma unroll
     for (int c = 0; c < 3; ++c) color[c] = rows.pixels[row][3 * x + (rows.format == BGR ? 2 - c : c)];

@@ -36,33 +36,32 @@ DEVICE void visit_candidates(const Args& args, int picture, int box, Visit visit
   const float objectness = objectness_of(args, picture, box);
   if (HAS_OBJECTNESS && !(objectness > args.score_threshold)) return;
   const auto offer = [&](float score, int label) {
-    if (score > args.score_threshold && is_finite(box_at(args, picture, box))) {
+    if (score > args.score_threshold && args.wanted[label] != 0 && is_finite(box_at(args, picture, box))) {
       visit(key_of(ordered(score), box * args.classes + label));
     }
   };
-  const auto label_of = [&](int i) { return ALL_CLASSES ? i : args.wanted[i]; };
 
   constexpr int BATCH = MULTI_LABEL ? 8 : 40;
   float best_score = 0.f;
   int best_label = 0;
-  for (int first = 0; first < args.wanted_count; first += BATCH) {
+  for (int first = 0; first < args.classes; first += BATCH) {
     float values[BATCH];
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) {
-      values[i] = first + i < args.wanted_count ? widen(*scores(args).at(picture, box, label_of(first + i))) : 0.f;
+      values[i] = first + i < args.classes ? widen(*scores(args).at(picture, box, first + i)) : 0.f;
     }
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) {
       const float score = values[i] * objectness;
       if (MULTI_LABEL) {
-        if (first + i < args.wanted_count) offer(score, label_of(first + i));
+        if (first + i < args.classes) offer(score, first + i);
       } else if (score > best_score) {
         best_score = score;
         best_label = first + i;
       }
     }
   }
-  if (!MULTI_LABEL) offer(best_score, label_of(best_label));
+  if (!MULTI_LABEL) offer(best_score, best_label);
 }
 
 DEVICE Detection read_detection(const Args& args, int picture, uint64_t key) {
