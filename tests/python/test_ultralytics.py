@@ -11,7 +11,7 @@ from package_models import HAS_GPU, kilnrt
 from PIL import Image
 
 if importlib.util.find_spec("ultralytics") is None:
-    pytest.skip("needs the ultralytics package", allow_module_level=True)
+    pytest.skip("scripts/test-ultralytics runs these", allow_module_level=True)
 
 NAMES = ["circle", "square", "triangle", "star", "cross"]
 METADATA = {"task": "detect", "stride": 32, "batch": 1, "imgsz": [320, 320], "names": dict(enumerate(NAMES))}
