@@ -8,7 +8,7 @@ if(KILN_LIBRARY_tiff MATCHES "\\.a$")
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(KILN_TIFF REQUIRED libtiff-4)
   list(PREPEND libraries ${KILN_TIFF_STATIC_LIBRARIES})
-  list(REMOVE_ITEM libraries m pthread stdc++)
+  list(REMOVE_ITEM libraries jbig m pthread stdc++)
 endif()
 foreach(library tiff ${libraries})
   find_library(KILN_LIBRARY_${library} NAMES lib${library}.a ${library} REQUIRED)
@@ -25,6 +25,10 @@ find_file(KILN_FONT_LICENSE NAMES copyright LICENSE NO_DEFAULT_PATH NO_CMAKE_FIN
 set_source_files_properties(lettering.cpp PROPERTIES COMPILE_DEFINITIONS KILN_FONT="${KILN_FONT}" OBJECT_DEPENDS ${KILN_FONT})
 install(FILES ${KILN_FONT_LICENSE} DESTINATION share/licenses/kiln RENAME dejavu-fonts COMPONENT command)
 install(FILES ${KILN_FONT_LICENSE} DESTINATION kilnrt/licenses RENAME dejavu-fonts COMPONENT wheel EXCLUDE_FROM_ALL)
+foreach(package libdeflate-dev libjpeg-dev liblerc-dev liblzma-dev libpng-dev libtiff-dev libwebp-dev libyaml-dev libzstd-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION kilnrt/licenses RENAME ${package}
+          COMPONENT wheel EXCLUDE_FROM_ALL OPTIONAL)
+endforeach()
 
 # These hold whole libraries, whose names must not meet the rest.
 set_source_files_properties(uncompressed.cpp lettering.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

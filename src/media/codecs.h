@@ -11,6 +11,7 @@ namespace kiln::media {
 struct Decoded {
   Picture picture;
   int orientation = 1;  ///< as EXIF and TIFF number them
+  bool had_16_bits = false;
 };
 
 Decoded decode_jpeg(std::string_view bytes);

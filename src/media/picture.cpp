@@ -60,6 +60,14 @@ const Format* format_of(std::string_view bytes) {
   fail("it is not a JPEG, PNG, TIFF, WebP, BMP, PGM or PPM picture");
 }
 
+/// Cameras store 10 or 12 bits in 16 without saying so, and a model would be shown a black picture.
+void require_full_scale(const Picture& picture) {
+  constexpr uint8_t top_of_12_bits = 16;
+  if (*std::max_element(picture.pixels.begin(), picture.pixels.end()) > top_of_12_bits) return;
+  throw Error("it has 16 bits a sample but uses at most 12, and does not say which value is white",
+              "scale it to 8 bits as the training pictures were");
+}
+
 }  // namespace
 
 void Picture::check_size(int64_t width, int64_t height) {
@@ -91,6 +99,7 @@ Picture decode_picture(std::string_view bytes) {
   }
   Decoded decoded =
       with_context(fmt::format("cannot read the {}", format->name), [&] { return format->decode(bytes); });
+  if (decoded.had_16_bits) require_full_scale(decoded.picture);
   return upright(std::move(decoded.picture), decoded.orientation);
 }
 

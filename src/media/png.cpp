@@ -40,6 +40,7 @@ Decoded decode_png(std::string_view bytes) {
   png_read_info(codec, reader.info);
   Decoded decoded{Picture::blank(png_get_image_width(codec, reader.info), png_get_image_height(codec, reader.info))};
 
+  decoded.had_16_bits = png_get_bit_depth(codec, reader.info) == 16;
   png_set_expand(codec);
   png_set_strip_16(codec);
   png_set_strip_alpha(codec);

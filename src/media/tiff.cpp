@@ -8,6 +8,12 @@
 #include "base/error.h"
 #include "media/codecs.h"
 
+/// Takes the place of libtiff's codec for JBIG faxes, which would link a library under the GPL into the command.
+extern "C" int TIFFInitJBIG(TIFF* /*tiff*/, int /*scheme*/) {
+  TIFFError("TIFF", "JBIG compression is not supported");
+  return 0;
+}
+
 namespace kiln::media {
 namespace {
 
@@ -136,7 +142,7 @@ Decoded decode_tiff(std::string_view bytes) {
   for (size_t at = 0; at < size_t{width} * height; ++at) {
     for (const uint32_t value : {TIFFGetR(raster[at]), TIFFGetG(raster[at]), TIFFGetB(raster[at])}) *sample++ = value;
   }
-  return {std::move(picture), orientation};
+  return {std::move(picture), orientation, tiff_field<uint16_t>(tiff, TIFFTAG_BITSPERSAMPLE) == 16};
 }
 
 }  // namespace kiln::media

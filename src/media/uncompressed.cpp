@@ -58,6 +58,7 @@ Decoded decode_bmp(std::string_view bytes) {
 
 Decoded decode_netpbm(std::string_view bytes) {
   int width = 0, height = 0, channels = 0;
+  bool had_16_bits = false;
   if (stbi_info_from_memory(stb_data(bytes), stb_size(bytes), &width, &height, &channels) != 0) {
     Picture picture = Picture::blank(width, height);
     const int sample_bytes = stbi_is_16_bit_from_memory(stb_data(bytes), stb_size(bytes)) != 0 ? 2 : 1;
@@ -67,8 +68,9 @@ Decoded decode_netpbm(std::string_view bytes) {
     const std::vector<std::string_view> header =
         split(bytes.substr(0, bytes.size() - raster).substr(0, 1024), " \t\r\n");
     if (sample_bytes == 1 && header.back() == "255") return decode_with_stb(bytes, std::move(picture));
+    had_16_bits = sample_bytes == 2;
   }
-  return {decode_with_ffmpeg(bytes, "ppm")};
+  return {.picture = decode_with_ffmpeg(bytes, "ppm"), .had_16_bits = had_16_bits};
 }
 
 }  // namespace kiln::media

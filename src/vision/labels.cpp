@@ -80,7 +80,19 @@ std::string literal_as_yaml(std::string_view literal) {
   return yaml;
 }
 
-bool is_comment(std::string_view line) { return line.starts_with("# "); }
+bool is_comment(std::string_view line) { return line.starts_with("# ") || line.starts_with("// "); }
+
+/// Without the comments ahead of it, and the Markdown fence that it may have been copied with.
+std::string without_wrapping(std::string_view text) {
+  std::string kept;
+  bool has_begun = false;
+  for (const std::string_view line : lines_of(text)) {
+    const bool is_wrapping = line.starts_with("```") || (!has_begun && (is_comment(line) || trimmed(line).empty()));
+    has_begun |= !is_wrapping;
+    kept.append(is_wrapping ? "" : line) += '\n';  // errors keep their line numbers
+  }
+  return kept;
+}
 
 bool starts_a_literal(std::string_view text) { return text.starts_with('[') || text.starts_with('{'); }
 
@@ -151,7 +163,12 @@ NameList names_of_lines(Lines lines) {
                 "remove it, or write a name there if it stands for a class");
   }
   if (lines.size() == 1) lines = split(lines[0], ",;\t");  // as DeepStream's label files are
+  if (lines.empty()) return {};
   if (std::optional<NameList> names = numbered_names(lines)) return *names;
+  if (const std::string heading = lower_case(lines[0]);
+      heading.find("name") != std::string::npos || heading.find("label") != std::string::npos) {
+    if (std::optional<NameList> names = numbered_names({lines.begin() + 1, lines.end()})) return *names;
+  }
   NameList names;
   for (std::string_view line : lines) {
     // What a spreadsheet or a pasted list leaves after a name.
@@ -183,11 +200,13 @@ NameList parse_labels(std::string_view text) {
   constexpr size_t most_bytes = 16 << 20;
   if (text.size() > most_bytes) fail("it is past the limit of {} MiB of class names", most_bytes >> 20);
   check_text(text);
+  const std::string content = without_wrapping(text);
+  text = content;
   Lines lines = lines_of(text);
   std::transform(lines.begin(), lines.end(), lines.begin(), trimmed);
   if (!is_yaml(lines)) return names_of_lines(std::move(lines));
   const yaml::Node document = with_context("it is not valid YAML or JSON", [&] {
-    return yaml::parse(starts_a_literal(trimmed(text)) ? literal_as_yaml(trimmed(text)) : text);
+    return yaml::parse(starts_a_literal(trimmed(text)) ? literal_as_yaml(text) : text);
   });
   const bool is_list =
       document.kind != Kind::mapping || document.items.empty() || parse_integer(document.items[0]->text);

@@ -54,7 +54,8 @@ class Composer {
     const std::string context = parser_.context == nullptr
                                     ? ""
                                     : fmt::format(" {} from line {}", parser_.context, parser_.context_mark.line + 1);
-    fail("line {}: {}{}", parser_.problem_mark.line + 1, parser_.problem, context);
+    throw Error(fmt::format("line {}: {}{}", parser_.problem_mark.line + 1, parser_.problem, context),
+                "indent with plain spaces, close each bracket, and put names that hold punctuation in quotes");
   }
 
   /// The node that starts with the current event.

@@ -126,6 +126,8 @@ def test_bad_pictures_are_reported_and_the_rest_go_on(blind, folder):
         "page.jpg": (b"\n<!DOCTYPE html>", "web page"),
         "pointer.png": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         "stack.tif": (tiff(PHOTO, PHOTO), "several pages"),
+        "dark.tif": (tiff(np.full((4, 5), 4095, np.uint16)), "at most 12"),
+        "dark.png": (encoded(Image.new("I;16", (5, 4), 1023), "PNG"), "at most 12"),
         "heights.tif": (tiff(np.zeros((4, 5), np.float32)), "floats"),
         "bands.tif": (tiff(noise(4, 5)[..., [0, 1, 2, 2]], photometric="minisblack", planarconfig="contig"), "4 bands"),
         "cut.runs.bmp": (run_length_bmp(PHOTO.convert("P"))[:-1000], "cut short"),

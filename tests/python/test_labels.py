@@ -64,6 +64,8 @@ def test_ultralytics_metadata(seed, tmp_path):
         "# insects\nant\nbee\ncafé au lait\n",
         "0 ant\n1 bee\n2 café au lait\n",
         '"ant",\n"bee",\n"café au lait",\n',
+        "id,name\n0,ant\n1,bee\n2,café au lait\n",
+        '```json\n// insects\n["ant", "bee", "café au lait"]\n```\n',
         "ant;bee;café au lait\n",
     ],
 )
@@ -83,6 +85,7 @@ def test_names_that_only_look_like_syntax(names, tmp_path):
     [
         ("ant\ncafé\n".encode("cp1252"), "line 2 is not in UTF-8"),
         ("ant\nbee\n".encode("utf-16-le"), "byte order mark"),
+        (b";\n", "no class names"),
         (b"nc: 3\ntrain: images\n", "no `names`"),
         (b"nc: 2\nnames: [a, b, c]\n", "`nc` is 2"),
         (b"names: [a, b\nnc: 2\n", "line 2"),
