@@ -72,9 +72,9 @@ class ArrayDetector {
 
   nb::list detect(const nb::list& values, const nb::dict& coding, uintptr_t stream) {
     const Keywords keywords(coding);
-    const auto format = keywords.choice<PixelFormat>("format", {"rgb", "bgr", "nv12"}).value_or(PixelFormat::rgb);
-    const auto matrix = keywords.choice<ColorMatrix>("matrix", {"auto", "bt601", "bt709", "bt2020"});
-    const auto range = keywords.choice<ColorRange>("range", {"limited", "full"});
+    const auto format = keywords.choice<PixelFormat>("format").value_or(PixelFormat::rgb);
+    const auto matrix = keywords.choice<ColorMatrix>("matrix");
+    const auto range = keywords.choice<ColorRange>("range");
     const std::string format_name = nb::str(keywords.get("format")).c_str();
     std::vector<Array> arrays;
     std::vector<Frame> frames;
@@ -90,7 +90,7 @@ class ArrayDetector {
   }
 
   nb::str label(int class_index) const { return text(detector_.label(class_index)); }
-  std::string head() const { return vision::name_of(*detector_.traits().head); }
+  std::string head() const { return spelling_of(*detector_.traits().head); }
   int max_batch() const { return detector_.max_batch(); }
 
  private:

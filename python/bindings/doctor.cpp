@@ -35,7 +35,7 @@ nb::tuple fix_file(const std::filesystem::path& model, const std::filesystem::pa
   keywords.read("outputs", options.outputs);
   keywords.read("dynamic_batch", options.dynamic_batch);
   keywords.read("compare", options.compare);
-  options.nms_form = keywords.choice<NmsForm>("nms_form", {"efficient", "batched", "standard"});
+  options.nms_form = keywords.choice<NmsForm>("nms_form");
   if (const nb::object nms = keywords.get("nms"); !nms.is_none()) {
     options.nms = nms_options(Keywords(nms));
     options.nms_form = options.nms_form.value_or(NmsForm::efficient);

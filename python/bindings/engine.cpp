@@ -183,8 +183,7 @@ void bind_engine(nb::module_& module) {
              return nb::bytes(bytes.data(), bytes.size());
            })
       .def("device", &Engine::device)
-      .def("precision",
-           [](const Engine& engine) { return precision_spellings()[static_cast<int>(engine.precision())]; })
+      .def("precision", [](const Engine& engine) { return spelling_of(engine.precision()); })
       .def("inputs", [](const Engine& engine) { return list_of(engine.inputs(), port_fields); })
       .def("outputs",
            [](const Engine& engine) { return list_of(without_gil([&] { return engine.outputs(); }), port_fields); })

@@ -44,7 +44,7 @@ void insert_node(onnx::Model& model, bool first, const std::string& op, const st
   nodes.insert(first ? nodes.begin() : nodes.end(), std::move(node));
 }
 
-/// Leaves the names of open dimensions as they are.
+/// Leaves the names of dynamic dimensions as they are.
 void declare_input(onnx::Model& model, const std::string& name, const std::string& new_name, const std::string& type,
                    const std::optional<Shape>& shape) {
   for (onnx::ValueInfo& input : model.graph.inputs) {

@@ -2,7 +2,7 @@
 
 #include "arrays.h"
 #include "base/tensor_copy.h"
-#include "vision/traits.h"
+#include "kiln/detector.h"
 
 namespace kiln::python {
 namespace {
@@ -48,8 +48,7 @@ Int8Options int8_options(const Keywords& keywords) {
   keywords.read("percentile", options.percentile);
   keywords.read("float_layers", options.float_layers);
   keywords.read("max_error", options.max_error);
-  options.method = keywords.choice<CalibrationMethod>("method", {"mse", "entropy", "min-max", "percentile"})
-                       .value_or(options.method);
+  options.method = keywords.choice<CalibrationMethod>("method").value_or(options.method);
   if (const nb::object next = keywords.get("calibration"); !next.is_none()) {
     options.calibration = calibration_source(next);
   }
@@ -57,11 +56,6 @@ Int8Options int8_options(const Keywords& keywords) {
 }
 
 }  // namespace
-
-const std::vector<std::string>& precision_spellings() {
-  static const std::vector<std::string> spellings{"auto", "fp32", "fp16", "int8"};
-  return spellings;
-}
 
 BuildOptions build_options(const Keywords& keywords) {
   BuildOptions options{.shapes = shape_ranges(keywords),
@@ -76,7 +70,7 @@ BuildOptions build_options(const Keywords& keywords) {
   keywords.read("effort", options.effort);
   keywords.read("threads", options.threads);
   keywords.read("metadata", options.metadata);
-  options.precision = keywords.choice<Precision>("precision", precision_spellings()).value_or(options.precision);
+  options.precision = keywords.choice<Precision>("precision").value_or(options.precision);
   if (const nb::object nms = keywords.get("nms"); !nms.is_none()) options.nms = nms_options(Keywords(nms));
   if (const nb::object traits = keywords.get("traits"); !traits.is_none()) {
     options.metadata.merge(to_metadata(detector_traits(Keywords(traits))));
@@ -105,11 +99,9 @@ NmsOptions nms_options(const Keywords& keywords) {
 
 DetectorTraits detector_traits(const Keywords& keywords) {
   DetectorTraits traits;
-  for (const char* name : {"head", "color", "resize"}) {
-    std::optional<std::string> word;
-    keywords.read(name, word);
-    if (word) with_context(name, [&] { vision::set_trait(traits, name, *word); });
-  }
+  traits.head = keywords.choice<Head>("head");
+  traits.color = keywords.choice<ColorOrder>("color");
+  traits.resize = keywords.choice<ResizeMode>("resize");
   keywords.read("class_count", traits.class_count);
   keywords.read("labels", traits.labels);
   keywords.read("pad", traits.pad_value);

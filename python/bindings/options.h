@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/text.h"
+#include "base/spellings.h"
 #include "bindings.h"
 
 namespace kiln::python {
@@ -19,20 +19,17 @@ class Keywords {
       fail_type("{} cannot be {:.200}", name, nb::repr(value).c_str());
   }
 
-  /// `spellings` are in the order of the enumerators.
   template <class Enum>
-  std::optional<Enum> choice(const char* name, const std::vector<std::string>& spellings) const {
+  std::optional<Enum> choice(const char* name) const {
     std::optional<std::string> word;
     read(name, word);
     if (!word) return std::nullopt;
-    return static_cast<Enum>(with_context(name, [&] { return index_of_choice(*word, spellings); }));
+    return with_context(name, [&] { return parse_choice<Enum>(*word); });
   }
 
  private:
   nb::dict dict_;
 };
-
-const std::vector<std::string>& precision_spellings();
 
 /// Their callbacks take the GIL when called, and are valid as long as the keywords' dictionary.
 BuildOptions build_options(const Keywords& keywords);

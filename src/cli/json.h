@@ -1,7 +1,8 @@
 #pragma once
 
 #include <concepts>
-#include <initializer_list>
+#include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -9,23 +10,25 @@
 
 namespace kiln::cli {
 
-/// A JSON value for output, on one line: `Json::object({{"name", name}, {"shape", shape}}).text()`.
+/// A JSON value for output: `Json::object({{"name", name}, {"shape", shape}}).text()`. It keeps nlohmann's header,
+/// which is slow to compile, in one file.
 class Json {
  public:
   using Members = std::vector<std::pair<std::string, Json>>;
 
   /// null.
-  Json() = default;
-  /// Invalid UTF-8 becomes U+FFFD.
+  Json();
   Json(std::string_view text);
   Json(const std::string& text) : Json(std::string_view(text)) {}
   Json(const char* text) : Json(std::string_view(text)) {}
-  Json(bool value) : text_(value ? "true" : "false") {}
+  Json(bool value);
   /// Infinity and NaN, which JSON lacks, become null.
   Json(double value);
+  /// With no more digits than a float has.
   Json(float value);
+  Json(int64_t value);
   template <std::integral Integer>
-  Json(Integer value) : text_(std::to_string(value)) {}
+  Json(Integer value) : Json(static_cast<int64_t>(value)) {}
   template <class Item>
   Json(const std::vector<Item>& items) : Json(array(std::vector<Json>(items.begin(), items.end()))) {}
 
@@ -33,10 +36,12 @@ class Json {
   static Json object(const Members& members);
   static Json rounded(double value, int decimals);
 
-  const std::string& text() const { return text_; }
+  /// On one line. Invalid UTF-8 becomes U+FFFD.
+  std::string text() const;
 
  private:
-  std::string text_ = "null";
+  struct Value;
+  std::shared_ptr<Value> value_;
 };
 
 }  // namespace kiln::cli

@@ -88,15 +88,14 @@ int run_command(const std::string& name, const std::vector<std::string>& argumen
 
   const std::unique_ptr<Command> command = entry->make();
   Options options;
-  bool verbose = false;
-  options.add_flag("-v,--verbose", "Say more on standard error", verbose);
+  options.add_flag("-v,--verbose", "Log more to standard error", options.verbose);
   command->declare(options);
   if (options.unparsed() != nullptr) {
     *options.unparsed() = arguments;
   } else if (!parse(*entry, options, arguments)) {
     return 0;
   }
-  print_log_messages(verbose);
+  print_log_messages(options.verbose);
   return command->run();
 }
 

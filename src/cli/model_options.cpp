@@ -92,7 +92,7 @@ void ModelOptions::declare_device(Options& options) {
 void ModelOptions::declare_build(Options& options) {
   options.begin_group("Building");
   add_for_build(options, "--precision P", "auto (default), fp32, fp16 or int8",
-                [this](auto& text) { build.precision = parse_precision(text); });
+                [this](auto& text) { build.precision = parse_choice<Precision>(text); });
   const auto add_shape = [&](const std::string& name, const char* help, Shape ShapeRange::* bound) {
     add_for_build(options, name + " [NAME=]SHAPE", help, [this, bound](const std::string& text) {
       const auto [input, shape] = name_and_value(text);
@@ -127,7 +127,7 @@ void ModelOptions::declare_int8(Options& options) {
   add_for_build(options, "--calibrate DIR", "Find the scales on this folder's pictures or .npy files",
                 [this](auto& text) { calibration_folder_ = parse_path(text); });
   add_for_build(options, "--calibration-method M", "mse (default), entropy, min-max or percentile", [this](auto& text) {
-    method_ = parse_calibration_method(text);
+    method_ = parse_choice<CalibrationMethod>(text);
   }).needs({"--calibrate"});
   add_for_build(options, "--percentile P", "Calibrate at this percentile (default 99.999)", [this](auto& text) {
     build.int8.percentile = number_within(text, 50, 100);
@@ -248,9 +248,9 @@ BuildOptions ModelOptions::completed_build() {
   }
   const bool has_scales = !ranges_file_.empty() || !calibration_folder_.empty();
   if (has_scales && build.precision != Precision::automatic && build.precision != Precision::int8) {
-    throw UsageError(fmt::format("--calibrate and --ranges would have no effect with --precision {}",
-                                 format_precision(build.precision)),
-                     "leave --precision out to get INT8");
+    throw UsageError(
+        fmt::format("--calibrate and --ranges would have no effect with --precision {}", spelling_of(build.precision)),
+        "leave --precision out to get INT8");
   }
   if (appends_nms_) {
     // NMS hides both from later readers of the engine.

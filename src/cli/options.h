@@ -68,6 +68,8 @@ class Options {
   /// For a command with a grammar of its own: `target` gets every argument as it was typed.
   void take_all(std::vector<std::string>& target) { unparsed_ = &target; }
 
+  bool verbose = false;  ///< every command's --verbose
+
   const std::deque<Option>& list() const { return options_; }
   std::vector<std::string>* unparsed() const { return unparsed_; }
 

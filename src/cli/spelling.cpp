@@ -9,10 +9,6 @@
 namespace kiln::cli {
 namespace {
 
-// In the order of the enumerators.
-const std::vector<std::string> precision_spellings{"auto", "fp32", "fp16", "int8"};
-const std::vector<std::string> method_spellings{"mse", "entropy", "min-max", "percentile"};
-
 int major_of(const std::string& version, int least, int most) {
   return integer_within(version.substr(0, version.find('.')), least, most);
 }
@@ -23,7 +19,8 @@ Shape parse_shape(std::string_view text) {
   Shape shape;
   for (const std::string_view part : split(text, "xX*,()[] ")) {
     const std::optional<int64_t> size = parse_integer(part);
-    if (size == -1) throw Error("a shape has no open sizes", "give their range with --min-shape and --max-shape");
+    if (size == -1)
+      throw Error("a shape cannot have a dynamic size", "give their range with --min-shape and --max-shape");
     if (!size || *size < 0) {
       shape.clear();
       break;
@@ -41,12 +38,6 @@ std::string format_shape(const Shape& shape) {
   return sizes.empty() ? "scalar" : joined(sizes, "x");
 }
 
-Precision parse_precision(std::string_view text) {
-  return static_cast<Precision>(index_of_choice(text, precision_spellings));
-}
-
-std::string format_precision(Precision precision) { return precision_spellings.at(static_cast<size_t>(precision)); }
-
 std::string parse_device(std::string_view text) {
   constexpr std::string_view numbered = "cuda:";
   std::string device = lower_case(text);
@@ -55,10 +46,6 @@ std::string parse_device(std::string_view text) {
     fail("expected auto, cpu, cuda or cuda:N, got \"{}\"", text);
   }
   return device;
-}
-
-CalibrationMethod parse_calibration_method(std::string_view text) {
-  return static_cast<CalibrationMethod>(index_of_choice(text, method_spellings));
 }
 
 std::string parse_float_layer(const std::string& text) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/spellings.h"
 #include "kiln/engine.h"
 
 // How values are written on the command line. Each parser throws Error, saying what it expected.
@@ -16,11 +17,7 @@ Shape parse_shape(std::string_view text);
 /// "1x3x?x?" where sizes vary.
 std::string format_shape(const Shape& shape);
 
-Precision parse_precision(std::string_view text);
-std::string format_precision(Precision precision);
-
 std::string parse_device(std::string_view text);
-CalibrationMethod parse_calibration_method(std::string_view text);
 /// The pattern of "PATTERN=fp16".
 std::string parse_float_layer(const std::string& text);
 /// 12 for "12.2".

@@ -68,7 +68,7 @@ Json::Members summary_members(const ModelInfo& info) {
   const MemoryInfo& memory = info.memory;
   return {{"device", info.device},
           {"target", info.target.empty() ? Json() : info.target},
-          {"precision", format_precision(info.precision)},
+          {"precision", spelling_of(info.precision)},
           {"inputs", tensors_json(info.inputs)},
           {"outputs", tensors_json(info.outputs)},
           {"memory",
@@ -77,7 +77,7 @@ Json::Members summary_members(const ModelInfo& info) {
 
 void print_summary(const ModelInfo& info) {
   print_fact("device", info.target.empty() ? info.device : fmt::format("{} ({})", info.device, info.target));
-  print_fact("precision", format_precision(info.precision));
+  print_fact("precision", spelling_of(info.precision));
   print_tensors("input", info.inputs);
   print_tensors("output", info.outputs);
   print_fact("layers", describe_layers(info.layers));
@@ -86,8 +86,8 @@ void print_summary(const ModelInfo& info) {
 }
 
 Json::Members layer_members(const LayerInfo& layer) {
-  return {{"name", layer.name},     {"op", layer.op},       {"precision", layer.precision},
-          {"tactic", layer.tactic}, {"flops", layer.flops}, {"bytes", layer.bytes}};
+  return {{"name", layer.name},   {"op", layer.op},       {"precision", layer.precision}, {"tactic", layer.tactic},
+          {"flops", layer.flops}, {"bytes", layer.bytes}, {"notes", layer.notes}};
 }
 
 }  // namespace kiln::cli

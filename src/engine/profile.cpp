@@ -64,7 +64,8 @@ void check_against_model(const Shape& shape, const std::optional<Shape>& declare
   if (!declared || std::equal(shape.begin(), shape.end(), declared->begin(), declared->end(), agrees)) return;
   throw Error(
       fmt::format("the shape {} does not fit the model, which takes {}", to_string(shape), with_open_sizes(*declared)),
-      "give a shape that fits, or export the model with that size open; kiln fix --dynamic-batch opens a batch");
+      "give a shape that fits, or export the model with that size dynamic; kiln fix --dynamic-batch does so for a "
+      "batch");
 }
 
 ShapeRange completed(ShapeRange range, const std::optional<Shape>& declared) {
@@ -163,7 +164,7 @@ ResolvedProfile resolve_profile(const onnx::Model& model, const std::map<std::st
       info.range = is_given ? ranges[input.name] : chosen_range(input, symbols, metadata);
     });
     if (!is_given && info.range.opt != onnx::declared_shape(input)) {
-      result.notes.push_back(fmt::format("{} has the open shape {}; using {} (--shape sets another)",
+      result.notes.push_back(fmt::format("{} has the dynamic shape {}; using {} (--shape sets another)",
                                          input_label(input.name), with_open_sizes(*onnx::declared_shape(input)),
                                          to_string(info.range.opt)));
     }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
-#include "base/text.h"
+#include "base/spellings.h"
 #include "library/boundary.h"
 
 using kiln::c_api::guarded;
@@ -29,10 +29,9 @@ struct OpenOptions {
 OpenOptions open_options(const kiln_engine_options* given) {
   const auto options = read_sized<kiln_engine_options>(given, KILN_ENGINE_OPTIONS_INIT, "kiln_engine_options");
   const std::string device = required(options.device, "the device");
-  const size_t precision = with_context("the precision", [&] {
-    return index_of_choice(required(options.precision, "it"), {"auto", "fp32", "fp16", "int8"});
-  });
-  return {{.device = device, .precision = static_cast<Precision>(precision), .threads = options.threads},
+  const Precision precision =
+      with_context("the precision", [&] { return parse_choice<Precision>(required(options.precision, "it")); });
+  return {{.device = device, .precision = precision, .threads = options.threads},
           {.device = device, .threads = options.threads, .rebuild = options.rebuild != 0}};
 }
 

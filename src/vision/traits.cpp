@@ -4,18 +4,12 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "base/spellings.h"
 
 namespace kiln::vision {
 namespace {
 
 constexpr std::string_view key_prefix = "kiln.detector.";
-
-// In the order of the enumerators.
-const std::vector<std::string> head_spellings{"yolov5",  "yolov8",       "yolox",      "yolov10", "rtdetr",
-                                              "corners", "boxes-scores", "nms-plugin", "nms-rows"};
-const std::vector<std::string> color_spellings{"rgb", "bgr"};
-const std::vector<std::string> resize_spellings{"letterbox", "letterbox-top-left", "stretch"};
 
 /// A number, or a fraction such as 1/255.
 double parse_fraction(std::string_view text) {
@@ -46,8 +40,8 @@ Metadata stored_form(const DetectorTraits& traits) {
   };
   if (traits.head) store("head", name_of(*traits.head));
   if (traits.class_count) store("class-count", std::to_string(*traits.class_count));
-  if (traits.color) store("color", color_spellings.at(static_cast<size_t>(*traits.color)));
-  if (traits.resize) store("resize", resize_spellings.at(static_cast<size_t>(*traits.resize)));
+  if (traits.color) store("color", spelling_of(*traits.color));
+  if (traits.resize) store("resize", spelling_of(*traits.resize));
   if (traits.pad_value) store("pad", std::to_string(*traits.pad_value));
   store("mean", format_channel_values(traits.mean));
   store("scale", format_channel_values(traits.scale));
@@ -69,10 +63,10 @@ std::string_view entry_of(const Metadata& metadata, const std::string& key) {
 
 void set_trait(DetectorTraits& traits, std::string_view name, std::string_view text) {
   constexpr int most_classes = 1'000'000;
-  if (name == "head") traits.head = static_cast<Head>(index_of_choice(text, head_spellings));
+  if (name == "head") traits.head = parse_choice<Head>(text);
   if (name == "class-count") traits.class_count = integer_within(text, 1, most_classes);
-  if (name == "color") traits.color = static_cast<ColorOrder>(index_of_choice(text, color_spellings));
-  if (name == "resize") traits.resize = static_cast<ResizeMode>(index_of_choice(text, resize_spellings));
+  if (name == "color") traits.color = parse_choice<ColorOrder>(text);
+  if (name == "resize") traits.resize = parse_choice<ResizeMode>(text);
   if (name == "pad") traits.pad_value = integer_within(text, 0, UINT8_MAX);
   if (name == "mean") traits.mean = parse_channel_values(text);
   if (name == "scale") traits.scale = parse_channel_values(text);
@@ -82,9 +76,9 @@ void set_trait(DetectorTraits& traits, std::string_view name, std::string_view t
   }
 }
 
-std::string name_of(Head head) { return head_spellings.at(static_cast<size_t>(head)); }
+std::string name_of(Head head) { return spelling_of(head); }
 
-std::string head_names() { return joined(head_spellings, ", "); }
+std::string head_names() { return std::string(spellings(Head{})); }
 
 DetectorTraits with_stored_traits(const DetectorTraits& given, const Metadata& metadata) {
   // Going through the text also checks the values that a caller of the API gave.
@@ -141,9 +135,8 @@ std::string describe_preprocessing(const DetectorTraits& traits) {
     return joined(numbers, ",");
   };
   const std::string pad = traits.resize == ResizeMode::stretch ? "" : fmt::format(" --pad {}", *traits.pad_value);
-  return fmt::format(
-      "--resize {}{} --color {} --mean {} --scale {}", resize_spellings.at(static_cast<size_t>(*traits.resize)), pad,
-      color_spellings.at(static_cast<size_t>(*traits.color)), spelled(traits.mean), spelled(traits.scale));
+  return fmt::format("--resize {}{} --color {} --mean {} --scale {}", spelling_of(*traits.resize), pad,
+                     spelling_of(*traits.color), spelled(traits.mean), spelled(traits.scale));
 }
 
 }  // namespace kiln::vision

@@ -83,6 +83,11 @@ def test_the_report_keeps_names_as_text(model, tmp_path):
     assert "<script>\\x1b[2J&" in "".join(texts) and "50 GFLOP/s, as given" in "".join(texts)
 
 
+def test_json_keeps_names_readable_and_harmless(tmp_path):
+    for name, printed in (("café 猫", "café 猫"), ("\x9b2J\u202e", "\\u009b2J\\u202e"), ("caf\udce9", "caf\ufffd")):
+        assert f'"source":"{printed}"' in kiln("detect", EXAMPLE, name, "--json", status=1).stdout
+
+
 def test_verify():
     assert kiln_json("verify", EXAMPLE)["passed"]
     failed = kiln_json("verify", EXAMPLE, "--tolerance", 1e-20, status=1)

@@ -231,7 +231,7 @@ def test_calibration_and_ranges(model, tmp_path):
 def test_notes_go_to_the_logging_module(model, caplog):
     with caplog.at_level(logging.INFO, "kilnrt"):
         kilnrt.build(model, **QUICK)
-    assert 'input "images" has the open shape' in caplog.text
+    assert 'input "images" has the dynamic shape' in caplog.text
 
 
 def test_the_detector_finds_what_the_command_does(example, tmp_path):

@@ -48,7 +48,7 @@ def _calibration_inputs(network: INetworkDefinition, config: IBuilderConfig) -> 
     for tensor in network._inputs:
         shape = profile._shapes[tensor.name][1] if tensor.name in profile._shapes else tensor.shape
         if -1 in shape:
-            raise Error(f'input "{tensor.name}" has the open shape {shape}', "add an optimization profile")
+            raise Error(f'input "{tensor.name}" has the dynamic shape {shape}', "add an optimization profile")
         inputs[tensor.name] = type_name(tensor), tuple(shape)
     return inputs
 

@@ -10,7 +10,7 @@ from .._messages import Error
 from ._subset import Object, refuse
 from ._types import DataType, Dims, LayerType, data_type_of
 
-# NumPy's name for the element type, and the shape with -1 where it is open, or None where even the rank is unknown.
+# NumPy's name for the element type, and the shape with -1 where it is dynamic, or None for an unknown rank.
 Facts = tuple[str, Shape | None]
 
 _OPERATORS = {

@@ -105,7 +105,7 @@ class BenchCommand : public Command {
     context.prepare(shapes);
 
     Measurement result{
-        .model = model_.model.filename(), .device = engine.device(), .precision = format_precision(engine.precision())};
+        .model = model_.model.filename(), .device = engine.device(), .precision = spelling_of(engine.precision())};
     for (const Shape& shape : shapes) result.shapes += (result.shapes.empty() ? "" : ", ") + format_shape(shape);
     ProgressBar bar;
     bar.show("measuring", 0, 0);

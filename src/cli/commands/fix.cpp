@@ -36,7 +36,7 @@ class FixCommand : public Command {
     options.add("-o,--output FILE", "The repaired file", fixed_).required();
     declare_doctor_options(options, options_, ranges_file_);
     options.add_list("--outputs A,B", "Keep only these tensors as outputs", options_.outputs);
-    options.add_flag("--dynamic-batch", "Open the batch, also where it is baked into constants",
+    options.add_flag("--dynamic-batch", "Make the batch dynamic, also where it is baked into constants",
                      options_.dynamic_batch);
     options.add("--no-compare", "Do not run both files through the reference evaluator",
                 [this](auto&) { options_.compare = false; });
@@ -72,9 +72,7 @@ class FixCommand : public Command {
     NmsOptions& nms = options_.nms;
     options.begin_group("NMS");
     options.add("--nms FORM", "efficient, batched or standard: append it to a YOLO head, or convert the plugin",
-                [this](auto& text) {
-                  options_.nms_form = static_cast<NmsForm>(index_of_choice(text, {"efficient", "batched", "standard"}));
-                });
+                [this](auto& text) { options_.nms_form = parse_choice<NmsForm>(text); });
     options
         .add("--head HEAD", "yolov5, yolov8 or yolox (default: told by shapes and metadata)",
              [&nms](auto& text) {

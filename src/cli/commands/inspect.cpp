@@ -18,13 +18,18 @@ void print_as_json(const ModelInfo& info) {
   print_line(Json::object(members).text());
 }
 
-void print_as_table(const ModelInfo& info) {
+void print_as_table(const ModelInfo& info, bool with_notes) {
   Table table({"op", "precision", "tactic", ">MFLOP", ">traffic", "layer"});
   for (const LayerInfo& layer : info.layers) {
     table.add({layer.op, layer.precision, layer.tactic, fmt::format("{:.1f}", static_cast<double>(layer.flops) / 1e6),
                format_bytes(layer.bytes), layer.name});
   }
   table.print();
+  for (const LayerInfo& layer : info.layers) {
+    for (const std::string& note : layer.notes) {
+      if (with_notes) print_line(escaped(fmt::format("{}: {}", layer.name, note)));
+    }
+  }
   print_line("");
   print_summary(info);
 }
@@ -33,17 +38,23 @@ class InspectCommand : public Command {
  public:
   void declare(Options& options) override {
     options.add_flag("--json", "Print JSON, with the metadata too", json_);
+    options_ = &options;
     model_.declare(options, ModelOptions::Use::tensors);
   }
 
   int run() override {
     // An engine is described as its file has it, so that this machine need not be able to run it.
     const ModelInfo info = model_.is_onnx() ? info_of(model_.open(), model_.build) : model_.stored_info();
-    (json_ ? print_as_json : print_as_table)(info);
+    if (json_) {
+      print_as_json(info);
+    } else {
+      print_as_table(info, options_->verbose);
+    }
     return 0;
   }
 
  private:
+  const Options* options_ = nullptr;
   ModelOptions model_;
   bool json_ = false;
 };

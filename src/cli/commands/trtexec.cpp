@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "cli/trtexec/log.h"
 #include "cli/trtexec/reports.h"
-#include "cli/trtexec/say.h"
 #include "cli/trtexec/setup.h"
 
 namespace kiln::cli::trtexec {
@@ -28,12 +28,12 @@ class TrtexecCommand : public Command {
       print_banner("PASSED");
       return 0;
     } catch (const Error& error) {
-      say_error(error.what());
-      if (!error.hint().empty()) say_error("hint: " + error.hint());
+      log_error(error.what());
+      if (!error.hint().empty()) log_error("hint: " + error.hint());
     } catch (const std::exception& error) {
-      say_error(error.what());
+      log_error(error.what());
     }
-    if (!is_set_up_) say_error("Engine set up failed");
+    if (!is_set_up_) log_error("Engine set up failed");
     print_banner("FAILED");
     return exit_failure;
   }
@@ -46,24 +46,25 @@ class TrtexecCommand : public Command {
 
   void build_and_time(const Flags& flags) {
     constexpr size_t most_profile_runs = 200;
-    say_library_messages(flags.has("verbose"));
-    say("This is Kiln, not TensorRT. TensorRT and DeepStream cannot load its engines; `kiln fix` writes an ONNX file "
+    forward_library_log(flags.has("verbose"));
+    log_info(
+        "This is Kiln, not TensorRT. TensorRT and DeepStream cannot load its engines; `kiln fix` writes an ONNX file "
         "for them.");
-    for (const std::string& note : flags.notes()) say(note);
+    for (const std::string& note : flags.notes()) log_info(note);
     const TimingOptions timing(flags);
     check_files(flags);
     const Engine engine = set_up_engine(flags);
     is_set_up_ = true;
     report_layers(flags, engine);
     if (flags.has("buildOnly") || flags.has("skipInference"))
-      return say("Skipped inference phase since --skipInference is added.");
+      return log_info("Skipped inference phase since --skipInference is added.");
 
     const std::vector<Shape> shapes = inference_shapes(flags, engine);
     Context(engine).prepare(shapes);
     const std::vector<Tensor> inputs = inference_inputs(flags, engine, shapes);
-    say("Starting inference");
+    log_info("Starting inference");
     const std::vector<Query> queries = time_queries(engine, inputs, timing);
-    say_summary(queries, timing);
+    log_summary(queries, timing);
     report_times(flags, queries);
     report_outputs(flags, engine, inputs);
     report_profile(flags, engine, shapes, static_cast<int>(std::min(queries.size(), most_profile_runs)));

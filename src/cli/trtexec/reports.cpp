@@ -5,7 +5,7 @@
 #include "base/files.h"
 #include "base/tensor.h"
 #include "cli/json.h"
-#include "cli/trtexec/say.h"
+#include "cli/trtexec/log.h"
 
 namespace kiln::cli::trtexec {
 namespace {
@@ -19,12 +19,12 @@ void export_json(const Flags& flags, const std::string& flag, const Json& conten
 void report_layers(const Flags& flags, const Engine& engine) {
   if (!flags.has("dumpLayerInfo") && !flags.has("exportLayerInfo")) return;
   const bool is_detailed = flags.text("profilingVerbosity") == "detailed";
-  if (flags.has("dumpLayerInfo")) say("Layer Information:");
+  if (flags.has("dumpLayerInfo")) log_info("Layer Information:");
   std::vector<Json> layers, bindings;
   for (const LayerInfo& layer : engine.layers()) {
     const std::string details = fmt::format("Name: {}, LayerType: {}, Precision: {}, TacticName: {}", layer.name,
                                             layer.op, layer.precision, layer.tactic);
-    if (flags.has("dumpLayerInfo")) say(is_detailed ? details : layer.name);
+    if (flags.has("dumpLayerInfo")) log_info(is_detailed ? details : layer.name);
     const Json members = Json::object(
         {{"Name", layer.name}, {"LayerType", layer.op}, {"Precision", layer.precision}, {"TacticName", layer.tactic}});
     layers.push_back(is_detailed ? members : Json(layer.name));
@@ -60,7 +60,7 @@ void report_times(const Flags& flags, const std::vector<Query>& queries) {
 void report_outputs(const Flags& flags, const Engine& engine, const std::vector<Tensor>& inputs) {
   if (!flags.has("dumpOutput") && !flags.has("exportOutput")) return;
   const std::vector<Tensor> outputs = Context(engine).run(inputs);
-  if (flags.has("dumpOutput")) say("Output Tensors:");
+  if (flags.has("dumpOutput")) log_info("Output Tensors:");
   std::vector<Json> items;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Tensor& output = outputs[index];
@@ -72,8 +72,8 @@ void report_outputs(const Flags& flags, const Engine& engine, const std::vector<
     std::string spaced = values.text();
     std::erase_if(spaced, [](char letter) { return letter == '[' || letter == ']' || letter == ' '; });
     std::replace(spaced.begin(), spaced.end(), ',', ' ');
-    say(fmt::format("{}: ({})", name, dimensions));
-    say(spaced);
+    log_info(fmt::format("{}: ({})", name, dimensions));
+    log_info(spaced);
   }
   export_json(flags, "exportOutput", items);
 }
@@ -85,26 +85,26 @@ void report_profile(const Flags& flags, const Engine& engine, const std::vector<
   const std::vector<LayerInfo> layers = context.layers();
   const std::vector<double> times = context.profile(runs);
   const double total = std::max(std::accumulate(times.begin(), times.end(), 0.0), 1e-9);
-  const auto say_row = [&](const std::string& name, double median) {
+  const auto log_row = [&](const std::string& name, double median) {
     if (flags.has("dumpProfile"))
-      say(fmt::format("{:>11.2f} {:>11.4f} {:>11.4f} {:>9.1f}   {}", median * runs, median, median,
-                      100 * median / total, name));
+      log_info(fmt::format("{:>11.2f} {:>11.4f} {:>11.4f} {:>9.1f}   {}", median * runs, median, median,
+                           100 * median / total, name));
   };
   if (flags.has("dumpProfile")) {
-    say(fmt::format("=== Profile ({} iterations ) ===", runs));
-    say("   Time(ms)    Avg.(ms)  Median(ms)   Time(%)   Layer");
+    log_info(fmt::format("=== Profile ({} iterations ) ===", runs));
+    log_info("   Time(ms)    Avg.(ms)  Median(ms)   Time(%)   Layer");
   }
   std::vector<Json> items = {Json::object({{"count", runs}})};
   for (size_t index = 0; index < layers.size(); ++index) {
     const double median = times.at(index);
-    say_row(layers[index].name, median);
+    log_row(layers[index].name, median);
     items.push_back(Json::object({{"name", layers[index].name},
                                   {"timeMs", median * runs},
                                   {"averageMs", median},
                                   {"medianMs", median},
                                   {"percentage", 100 * median / total}}));
   }
-  say_row("Total", total);
+  log_row("Total", total);
   export_json(flags, "exportProfile", items);
 }
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "cli/spelling.h"
 #include "cli/terminal.h"
-#include "cli/trtexec/say.h"
+#include "cli/trtexec/log.h"
 #include "engine/profile.h"
 #include "kiln/ranges.h"
 #include "onnx/file.h"
@@ -66,7 +66,7 @@ std::optional<ShapeRange> range_of_input(const Flags& flags, const std::string& 
   const Shape middle = opt ? *opt : max ? *max : *min;
   const ShapeRange range{min.value_or(middle), middle, max.value_or(middle)};
   if ((min || max) && !(min && opt && max)) {
-    say_warning(fmt::format("The shapes of {} are incomplete; using min {}, opt {} and max {}.", input,
+    log_warning(fmt::format("The shapes of {} are incomplete; using min {}, opt {} and max {}.", input,
                             format_shape(range.min), format_shape(range.opt), format_shape(range.max)));
   }
   return range;
@@ -78,16 +78,16 @@ std::map<std::string, ShapeRange> build_shapes(const Flags& flags, const onnx::M
   for (const onnx::ValueInfo& input : inputs) {
     const std::optional<ShapeRange> range = range_of_input(flags, input.name, names_in(inputs));
     const Shape declared = onnx::declared_shape(input).value_or(Shape{-1});
-    const bool is_open = std::any_of(declared.begin(), declared.end(), [](int64_t size) { return size < 0; });
-    if (is_open && !range) {
-      say_warning(fmt::format(
+    const bool is_dynamic_input = std::any_of(declared.begin(), declared.end(), [](int64_t size) { return size < 0; });
+    if (is_dynamic_input && !range) {
+      log_warning(fmt::format(
           "Dynamic dimensions required for input: {}, but no shapes were provided. Kiln chooses one.", input.name));
-    } else if (is_open) {
+    } else if (is_dynamic_input) {
       ranges[input.name] = *range;
     } else if (range && (range->min != declared || range->opt != declared || range->max != declared)) {
       throw Error(fmt::format("Static model does not take explicit shapes: {} is always {}", input.name,
                               format_shape(declared)),
-                  "leave the shapes out, or open the batch with `kiln fix --dynamic-batch`");
+                  "leave the shapes out, or make the batch dynamic with `kiln fix --dynamic-batch`");
     }
   }
   return ranges;
@@ -118,7 +118,7 @@ void constrain_layers(const Flags& flags, BuildOptions& options) {
   const size_t strength =
       with_context("--precisionConstraints", [&] { return index_of_choice(constraints, {"none", "prefer", "obey"}); });
   if (!flags.has("layerPrecisions")) return;
-  if (strength == 0) return say_warning("--layerPrecisions is ignored without --precisionConstraints=prefer or obey.");
+  if (strength == 0) return log_warning("--layerPrecisions is ignored without --precisionConstraints=prefer or obey.");
   bool wants_fp32 = false;
   for (const Item& item : flags.items("layerPrecisions")) {
     const size_t type = with_context("--layerPrecisions", [&] {
@@ -129,8 +129,8 @@ void constrain_layers(const Flags& flags, BuildOptions& options) {
   }
   if (!wants_fp32 || options.precision == Precision::fp32) return;
   if (options.precision == Precision::int8)
-    return say_warning("Layers that --layerPrecisions takes out of INT8 run in FP16 on a GPU.");
-  say_warning(
+    return log_warning("Layers that --layerPrecisions takes out of INT8 run in FP16 on a GPU.");
+  log_warning(
       "Kiln sets FP32 for a whole engine, not for single layers, so --layerPrecisions makes all of this one FP32.");
   options.precision = Precision::fp32;
 }
@@ -139,7 +139,7 @@ void choose_precision(const Flags& flags, const onnx::Model& model, BuildOptions
   const bool has_scales = is_quantized(model), permits_int8 = flags.has("int8") || flags.has("best");
   if (flags.has("calib")) read_file(flags.text("calib"));
   if (flags.has("calib") && (has_scales || !permits_int8)) {
-    say_warning(has_scales ? "--calib is not used: the model has its own scales."
+    log_warning(has_scales ? "--calib is not used: the model has its own scales."
                            : "--calib is not used without --int8.");
   }
   if (has_scales || permits_int8) {
@@ -164,22 +164,22 @@ Engine build_engine(const Flags& flags) {
   try {
     model = onnx::load(flags.text("onnx"));
   } catch (const Error&) {
-    say_error("Failed to parse onnx file");
-    say_error("Parsing model failed");
+    log_error("Failed to parse onnx file");
+    log_error("Parsing model failed");
     throw;
   }
   options.shapes = build_shapes(flags, model);
   choose_precision(flags, model, options);
   const auto start = std::chrono::steady_clock::now();
   Engine engine = Engine::build(flags.text("onnx"), options);
-  say(fmt::format("Engine built in {:.6g} sec.", seconds_since(start)));
+  log_info(fmt::format("Engine built in {:.6g} sec.", seconds_since(start)));
   return engine;
 }
 
 Engine load_engine(const Flags& flags) {
   const auto start = std::chrono::steady_clock::now();
   Engine engine = Engine::load(flags.text("loadEngine"), {.device = device_of(flags)});
-  say(fmt::format("Engine loaded in {:.6g} sec.", seconds_since(start)));
+  log_info(fmt::format("Engine loaded in {:.6g} sec.", seconds_since(start)));
   return engine;
 }
 
@@ -196,7 +196,7 @@ void check_formats(const Flags& flags, const std::string& flag, const std::vecto
     const std::string type = format.name.starts_with("fp") ? "float" + format.name.substr(2) : format.name;
     const std::vector<std::string_view> layouts = split(format.value, "+");
     if (type == name_of(tensors[index].type) && std::count(layouts.begin(), layouts.end(), "chw") > 0) continue;
-    say_warning(fmt::format("--{} asks for {}:{}, but {} stays {} in the model's own layout.", flag, format.name,
+    log_warning(fmt::format("--{} asks for {}:{}, but {} stays {} in the model's own layout.", flag, format.name,
                             format.value, tensors[index].name, name_of(tensors[index].type)));
   }
 }
@@ -219,20 +219,20 @@ Engine set_up_engine(const Flags& flags) {
   if (!flags.has("loadEngine") && !flags.has("onnx"))
     throw Error("Model missing or format not recognized", "give --onnx=FILE or --loadEngine=FILE");
   Engine engine = flags.has("loadEngine") ? load_engine(flags) : build_engine(flags);
-  say(fmt::format("The engine runs on {} in {}.", engine.device(), format_precision(engine.precision())));
+  log_info(fmt::format("The engine runs on {} in {}.", engine.device(), spelling_of(engine.precision())));
   check_formats(flags, "inputIOFormats", engine.inputs());
   check_formats(flags, "outputIOFormats", engine.outputs());
   if (engine.metadata().contains(timing_only_key)) {
-    say_warning(
+    log_warning(
         "*** THIS ENGINE IS FOR TIMING ONLY. *** --int8 had neither Q/DQ nodes nor --calib, so its ranges come from "
         "noise and its results are meaningless.");
-    say_warning(
+    log_warning(
         "`kiln detect` and `kiln eval` refuse it. For a usable one, give --calib=FILE, or run `kiln build --calibrate "
         "FOLDER`.");
   }
   if (flags.has("saveEngine")) {
     engine.save(flags.text("saveEngine"));
-    say(fmt::format("Saved a Kiln engine as {}.", flags.text("saveEngine")));
+    log_info(fmt::format("Saved a Kiln engine as {}.", flags.text("saveEngine")));
   }
   return engine;
 }

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/terminal.h"
-#include "cli/trtexec/say.h"
+#include "cli/trtexec/log.h"
 #include "engine/profile.h"
 
 namespace kiln::cli::trtexec {
@@ -74,15 +74,15 @@ std::vector<double> times_of(std::span<const Query> queries, Part part) {
   return times;
 }
 
-void say_averages(std::span<const Query> queries, size_t runs) {
+void log_averages(std::span<const Query> queries, size_t runs) {
   constexpr size_t most_lines = 100;
-  say("=== Trace details ===");
+  log_info("=== Trace details ===");
   for (size_t line = 0; line < std::min(queries.size() / runs, most_lines); ++line) {
     const auto mean = [&](auto part) {
       return sum_of_times(times_of(queries.subspan(line * runs, runs), part)) / static_cast<double>(runs);
     };
-    say(fmt::format("Average on {} runs - GPU latency: {:.6g} ms - Host latency: {:.6g} ms", runs,
-                    mean(&Query::compute), mean(&Query::latency)));
+    log_info(fmt::format("Average on {} runs - GPU latency: {:.6g} ms - Host latency: {:.6g} ms", runs,
+                         mean(&Query::compute), mean(&Query::latency)));
   }
 }
 
@@ -128,24 +128,24 @@ std::vector<Query> time_queries(const Engine& engine, const std::vector<Tensor>&
   return queries;
 }
 
-void say_summary(const std::vector<Query>& queries, const TimingOptions& options) {
+void log_summary(const std::vector<Query>& queries, const TimingOptions& options) {
   double end = 1e-6;
   for (const Query& query : queries) end = std::max(end, query.start + query.compute);
   const auto line = [&](std::string_view title, auto part) {
-    say(fmt::format("{}: {}", title, statistics_of(times_of(queries, part), options.percentiles)));
+    log_info(fmt::format("{}: {}", title, statistics_of(times_of(queries, part), options.percentiles)));
   };
-  say(fmt::format("Timing trace has {} queries over {:.6g} s", queries.size(), end / 1000));
-  say_averages(queries, options.runs_per_average);
-  say("=== Performance summary ===");
-  say(fmt::format("Throughput: {:.6g} qps", 1000 * static_cast<double>(queries.size()) / end));
+  log_info(fmt::format("Timing trace has {} queries over {:.6g} s", queries.size(), end / 1000));
+  log_averages(queries, options.runs_per_average);
+  log_info("=== Performance summary ===");
+  log_info(fmt::format("Throughput: {:.6g} qps", 1000 * static_cast<double>(queries.size()) / end));
   line("Latency", &Query::latency);
   line("End-to-End Host Latency", &Query::latency);
   line("Enqueue Time", [](const Query&) { return 0.0; });
   line("H2D Latency", &Query::to_device);
   line("GPU Compute Time", &Query::compute);
   line("D2H Latency", &Query::to_host);
-  say(fmt::format("Total Host Walltime: {:.6g} s", end / 1000));
-  say(fmt::format("Total GPU Compute Time: {:.6g} s", sum_of_times(times_of(queries, &Query::compute)) / 1000));
+  log_info(fmt::format("Total Host Walltime: {:.6g} s", end / 1000));
+  log_info(fmt::format("Total GPU Compute Time: {:.6g} s", sum_of_times(times_of(queries, &Query::compute)) / 1000));
 }
 
 }  // namespace kiln::cli::trtexec

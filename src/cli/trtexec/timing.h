@@ -28,6 +28,6 @@ struct Query {
 /// The queries of all streams, by their start.
 std::vector<Query> time_queries(const Engine& engine, const std::vector<Tensor>& inputs, const TimingOptions& options);
 
-void say_summary(const std::vector<Query>& queries, const TimingOptions& options);
+void log_summary(const std::vector<Query>& queries, const TimingOptions& options);
 
 }  // namespace kiln::cli::trtexec

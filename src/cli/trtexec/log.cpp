@@ -1,4 +1,4 @@
-#include "cli/trtexec/say.h"
+#include "cli/trtexec/log.h"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@
 namespace kiln::cli::trtexec {
 namespace {
 
-void say_at_level(char level, std::string_view text) {
+void log_line(char level, std::string_view text) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   std::array<char, 32> time{};
@@ -24,17 +24,14 @@ void say_at_level(char level, std::string_view text) {
 
 }  // namespace
 
-void say(std::string_view text) { say_at_level('I', text); }
-void say_warning(std::string_view text) { say_at_level('W', text); }
-void say_error(std::string_view text) { say_at_level('E', text); }
+void log_info(std::string_view text) { log_line('I', text); }
+void log_warning(std::string_view text) { log_line('W', text); }
+void log_error(std::string_view text) { log_line('E', text); }
 
-void say_library_messages(bool verbose) {
+void forward_library_log(bool verbose) {
   set_log_callback([verbose](LogLevel level, std::string_view message) {
     if (level == LogLevel::debug && !verbose) return;
-    say_at_level(level == LogLevel::debug  ? 'V'
-                 : level == LogLevel::note ? 'I'
-                                           : 'W',
-                 fmt::format("[Kiln] {}", message));
+    log_line(level == LogLevel::debug ? 'V' : level == LogLevel::note ? 'I' : 'W', fmt::format("[Kiln] {}", message));
   });
 }
 
