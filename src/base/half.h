@@ -7,6 +7,8 @@ namespace kiln {
 
 /// An IEEE binary16 number, for storage. Converts by rounding to the nearest even.
 struct Half {
+  static constexpr float largest = 65504;
+
   uint16_t bits = 0;
 
   Half() = default;

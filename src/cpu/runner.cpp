@@ -21,7 +21,7 @@ struct Call {
 
 class CpuRunner final : public Runner {
  public:
-  explicit CpuRunner(int threads) : workshop_(threads) {}
+  explicit CpuRunner(int threads) : resources_(threads) {}
 
   void enqueue(const ExecutablePtr& executable, std::span<const void* const> inputs, std::span<void* const> outputs,
                void* /*stream*/) override {
@@ -63,25 +63,25 @@ class CpuRunner final : public Runner {
   void for_each_layer(const Executable& given, std::span<const void* const> inputs, std::span<void* const> outputs,
                       const Visit& visit) {
     const auto& executable = static_cast<const CpuExecutable&>(given);
-    const Workspace workspace =
-        workshop_.prepare(executable.blueprint().plan, executable.arena(), inputs, outputs, executable.scratch_bytes());
+    const Workspace workspace = resources_.prepare(executable.blueprint().plan, executable.arena(), inputs, outputs,
+                                                   executable.scratch_bytes());
     const KernelFloatMode mode;
     for (size_t layer = 0; layer < executable.layers().size(); ++layer) {
       visit(layer, [&] { executable.run_layer(layer, workspace); });
     }
   }
 
-  Workshop workshop_;
+  Resources resources_;
 };
 
 }  // namespace
 
-Workshop::Workshop(int threads) : workers_(threads) {
+Resources::Resources(int threads) : workers_(threads) {
   const KernelFloatMode inherited;
   pool_ = std::make_unique<ThreadPool>(threads);
 }
 
-char* Workshop::Memory::at_least(int64_t wanted) {
+char* Resources::Memory::at_least(int64_t wanted) {
   if (wanted > bytes) {
     *this = {};
     *this = {allocate(wanted), wanted};
@@ -89,8 +89,8 @@ char* Workshop::Memory::at_least(int64_t wanted) {
   return data.get();
 }
 
-Workspace Workshop::prepare(const Plan& plan, const Arena& arena, std::span<const void* const> inputs,
-                            std::span<void* const> outputs, int64_t scratch_bytes) {
+Workspace Resources::prepare(const Plan& plan, const Arena& arena, std::span<const void* const> inputs,
+                             std::span<void* const> outputs, int64_t scratch_bytes) {
   constexpr int64_t page = 4096;  // a processor prefetches up to the end of a page, and would take another's lines
   const int64_t share = round_up(scratch_bytes, page) + page;
   char* scratch = scratch_.at_least(share * std::ssize(workers_));

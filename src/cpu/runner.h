@@ -11,9 +11,9 @@
 namespace kiln::cpu {
 
 /// Threads, and the memory that layers work in. The memory only grows.
-class Workshop {
+class Resources {
  public:
-  explicit Workshop(int threads);
+  explicit Resources(int threads);
 
   /// Valid until the next call. Layers run in it under a KernelFloatMode.
   Workspace prepare(const Plan& plan, const Arena& arena, std::span<const void* const> inputs,

@@ -16,44 +16,48 @@ namespace {
 
 constexpr std::string_view cache_kind = "cpu-choices";
 
-struct Entrant {
+struct Candidate {
   Choice choice;
   double handicap = 1;
   int64_t bytes = 0;  ///< of one step's weights
   double milliseconds = INFINITY;
-  std::vector<LayerPtr> layers;  ///< for each of the contest's timed steps, while it is in the running
+  std::vector<LayerPtr> layers;  ///< for each of the search's timed steps, while it is in the running
 };
 
 /// The steps that pose one problem, and the choices for it.
-struct Contest {
+struct Search {
   ConvProblem problem;
   std::vector<size_t> steps;
-  std::vector<Entrant> entrants;
+  std::vector<Candidate> candidates;
   int64_t favourite_bytes = 0;
   std::vector<size_t> timed_steps;
 
-  /// What all the steps' weights take beyond the favourite's, if `entrant` wins.
-  int64_t extra_bytes(const Entrant& entrant) const { return (entrant.bytes - favourite_bytes) * std::ssize(steps); }
-
-  const Entrant& bulkiest() const {
-    const auto smaller = [](const Entrant& a, const Entrant& b) { return a.bytes < b.bytes; };
-    return *std::max_element(entrants.begin(), entrants.end(), smaller);
+  /// What all the steps' weights take beyond the favourite's, if `candidate` wins.
+  int64_t extra_bytes(const Candidate& candidate) const {
+    return (candidate.bytes - favourite_bytes) * std::ssize(steps);
   }
 
-  /// Drops the entrants whose win would take more than `spare_bytes`, and times only the steps that fit `timed_bytes`.
+  const Candidate& bulkiest() const {
+    const auto smaller = [](const Candidate& a, const Candidate& b) { return a.bytes < b.bytes; };
+    return *std::max_element(candidates.begin(), candidates.end(), smaller);
+  }
+
+  /// Drops the candidates whose win would take more than `spare_bytes`, and times only the steps that fit
+  /// `timed_bytes`.
   void fit(int64_t spare_bytes, int64_t timed_bytes) {
-    if (entrants.size() > 1)
-      std::erase_if(entrants, [&](const Entrant& one) { return extra_bytes(one) > spare_bytes; });
+    if (candidates.size() > 1)
+      std::erase_if(candidates, [&](const Candidate& one) { return extra_bytes(one) > spare_bytes; });
     const int64_t count = timed_bytes / std::max<int64_t>(bulkiest().bytes, 1);
     timed_steps.assign(steps.begin(), steps.begin() + std::clamp<int64_t>(count, 1, std::ssize(steps)));
   }
 
   /// Moves the fastest so far to place `rank`, past those before it.
   void promote(size_t rank) {
-    const auto faster = [](const Entrant& a, const Entrant& b) {
+    const auto faster = [](const Candidate& a, const Candidate& b) {
       return a.milliseconds * a.handicap < b.milliseconds * b.handicap;
     };
-    std::iter_swap(&entrants[rank], std::min_element(&entrants[rank], entrants.data() + entrants.size(), faster));
+    std::iter_swap(&candidates[rank],
+                   std::min_element(&candidates[rank], candidates.data() + candidates.size(), faster));
   }
 };
 
@@ -85,8 +89,8 @@ double byte_price_for(const Plan& plan, const Machine& machine) {
 }
 
 /// The shortlisted `choices`, or only the choice that won before on this kind of machine.
-std::vector<Entrant> entrants_for(const ConvProblem& problem, std::vector<Choice> choices, const Machine& machine,
-                                  const std::string& key, double byte_price, int effort) {
+std::vector<Candidate> candidates_for(const ConvProblem& problem, std::vector<Choice> choices, const Machine& machine,
+                                      const std::string& key, double byte_price, int effort) {
   constexpr int exhaustive_effort = 3;
   constexpr int64_t products_worth_timing = 1 << 20;
   constexpr double within_noise = 1.02;
@@ -100,130 +104,131 @@ std::vector<Entrant> entrants_for(const ConvProblem& problem, std::vector<Choice
       if (cached->bytes == bytes_of(choice)) return {{choice}};
     }
   }
-  std::vector<Entrant> entrants;
-  entrants.reserve(choices.size());
+  std::vector<Candidate> candidates;
+  candidates.reserve(choices.size());
   for (const Choice& choice : choices) {
     const auto cost = [&](double price) { return estimated_cost(problem, choice, machine, price); };
-    entrants.push_back({choice, cost(byte_price) / cost(byte_time) * (choice == favourite ? 1 : within_noise)});
+    candidates.push_back({choice, cost(byte_price) / cost(byte_time) * (choice == favourite ? 1 : within_noise)});
   }
-  return entrants;
+  return candidates;
 }
 
-Contest contest_for(const ConvProblem& problem, const Machine& machine, const std::string& key, double byte_price,
-                    int effort) {
+Search search_for(const ConvProblem& problem, const Machine& machine, const std::string& key, double byte_price,
+                  int effort) {
   const std::vector<Choice> choices = shortlist(problem, machine, byte_price);
-  Contest contest{problem, {}, entrants_for(problem, choices, machine, key, byte_price, effort)};
-  for (Entrant& entrant : contest.entrants) entrant.bytes = WeightLayout(problem, entrant.choice, machine).bytes();
-  contest.favourite_bytes = WeightLayout(problem, choices[0], machine).bytes();
-  return contest;
+  Search search{problem, {}, candidates_for(problem, choices, machine, key, byte_price, effort)};
+  for (Candidate& candidate : search.candidates)
+    candidate.bytes = WeightLayout(problem, candidate.choice, machine).bytes();
+  search.favourite_bytes = WeightLayout(problem, choices[0], machine).bytes();
+  return search;
 }
 
-class Tournament {
+class Autotuner {
  public:
-  Tournament(const Blueprint& blueprint, const Machine& machine, WeightStore& store)
+  Autotuner(const Blueprint& blueprint, const Machine& machine, WeightStore& store)
       : blueprint_(blueprint),
         machine_(machine),
         store_(store),
         arena_(lay_out_arena(blueprint.plan)),
-        workshop_(machine.threads) {
+        resources_(machine.threads) {
     for (const BufferId id : blueprint.plan.inputs) inputs_.push_back(blank(id));
     for (const BufferId id : blueprint.plan.outputs) outputs_.push_back(blank(id));
   }
 
-  /// A contest holds the weights of three entrants at once, so a large network is timed a stretch at a time.
-  void run(std::span<Contest> contests, const CompileOptions& options) {
+  /// A search holds the weights of three candidates at once, so a large network is timed a stretch at a time.
+  void run(std::span<Search> searches, const CompileOptions& options) {
     constexpr int64_t bytes_at_once = 48 << 20;
     int64_t spare_bytes = 64 << 20;  // for winners that are bulkier than the favourites
-    for (size_t first = 0, end = 0; first < contests.size(); first = end) {
-      for (int64_t bytes = 0; end < contests.size() && bytes < bytes_at_once; ++end) {
-        Contest& contest = contests[end];
-        contest.fit(std::max<int64_t>(spare_bytes, 0), bytes_at_once);
-        spare_bytes -= contest.extra_bytes(contest.bulkiest());
-        bytes += contest.entrants[0].bytes * std::ssize(contest.timed_steps);
+    for (size_t first = 0, end = 0; first < searches.size(); first = end) {
+      for (int64_t bytes = 0; end < searches.size() && bytes < bytes_at_once; ++end) {
+        Search& search = searches[end];
+        search.fit(std::max<int64_t>(spare_bytes, 0), bytes_at_once);
+        spare_bytes -= search.extra_bytes(search.bulkiest());
+        bytes += search.candidates[0].bytes * std::ssize(search.timed_steps);
       }
-      contests_ = contests.subspan(first, end - first);
+      searches_ = searches.subspan(first, end - first);
       decide(options.effort, [&](size_t done, size_t total) {
         if (!options.progress) return;
-        options.progress("tuning", static_cast<int64_t>(first + (end - first) * done / total), std::ssize(contests));
+        options.progress("tuning", static_cast<int64_t>(first + (end - first) * done / total), std::ssize(searches));
       });
-      for (const Contest& contest : contests_) {
-        spare_bytes += contest.extra_bytes(contest.bulkiest()) - contest.extra_bytes(contest.entrants[0]);
+      for (const Search& search : searches_) {
+        spare_bytes += search.extra_bytes(search.bulkiest()) - search.extra_bytes(search.candidates[0]);
       }
     }
   }
 
  private:
-  /// Every entrant runs a heat. The two fastest of each contest then take turns, so that noise hits both alike.
+  /// Every candidate runs a round. The two fastest of each search then take turns, so that noise hits both alike.
   template <class Report>
   void decide(int effort, const Report& report) {
-    constexpr int passes_in_heat = 2;
+    constexpr int passes_in_round = 2;
     const int finals = 2 * 2 * effort;
-    size_t heats = 0;
-    for (const Contest& contest : contests_) heats = std::max(heats, contest.entrants.size());
-    for (size_t heat = 0; heat < heats; ++heat) {
-      report(heat, heats + finals);
-      for (Contest& contest : contests_) enter(contest, heat);
-      for (int pass = 0; pass < passes_in_heat; ++pass) time_pass(heat);
-      for (Contest& contest : contests_) drop_all_but_two(contest, heat);
+    size_t rounds = 0;
+    for (const Search& search : searches_) rounds = std::max(rounds, search.candidates.size());
+    for (size_t round = 0; round < rounds; ++round) {
+      report(round, rounds + finals);
+      for (Search& search : searches_) enter(search, round);
+      for (int pass = 0; pass < passes_in_round; ++pass) time_pass(round);
+      for (Search& search : searches_) drop_all_but_two(search, round);
     }
     for (int pass = 0; pass < finals; ++pass) {
       time_pass(pass % 2);
-      report(heats + pass + 1, heats + finals);
+      report(rounds + pass + 1, rounds + finals);
     }
-    for (Contest& contest : contests_) {
-      contest.promote(0);
-      for (size_t loser = 1; loser < contest.entrants.size(); ++loser) contest.entrants[loser].layers.clear();
+    for (Search& search : searches_) {
+      search.promote(0);
+      for (size_t loser = 1; loser < search.candidates.size(); ++loser) search.candidates[loser].layers.clear();
     }
   }
 
   void* blank(BufferId id) { return ports_.emplace_back(allocate(blueprint_.plan.buffers[id].bytes())).get(); }
 
-  void enter(Contest& contest, size_t heat) {
-    if (heat >= contest.entrants.size()) return;
-    Entrant& entrant = contest.entrants[heat];
-    for (const size_t step : contest.timed_steps) {
-      entrant.layers.push_back(make_conv(blueprint_.plan, std::get<ConvStep>(blueprint_.plan.steps[step].work),
-                                         entrant.choice, machine_, store_));
-      scratch_bytes_ = std::max(scratch_bytes_, entrant.layers.back()->scratch_bytes());
+  void enter(Search& search, size_t round) {
+    if (round >= search.candidates.size()) return;
+    Candidate& candidate = search.candidates[round];
+    for (const size_t step : search.timed_steps) {
+      candidate.layers.push_back(make_conv(blueprint_.plan, std::get<ConvStep>(blueprint_.plan.steps[step].work),
+                                           candidate.choice, machine_, store_));
+      scratch_bytes_ = std::max(scratch_bytes_, candidate.layers.back()->scratch_bytes());
     }
   }
 
-  static void drop_all_but_two(Contest& contest, size_t heat) {
-    if (heat == 0 || heat >= contest.entrants.size()) return;
-    contest.promote(0);
-    contest.promote(1);
-    if (heat >= 2) contest.entrants[heat].layers.clear();
+  static void drop_all_but_two(Search& search, size_t round) {
+    if (round == 0 || round >= search.candidates.size()) return;
+    search.promote(0);
+    search.promote(1);
+    if (round >= 2) search.candidates[round].layers.clear();
   }
 
-  /// A contest with too few entrants runs its best.
+  /// A search with too few candidates runs its best.
   void time_pass(size_t place) {
-    const auto entrant_of = [&](Contest& contest) -> Entrant& {
-      return contest.entrants[place < contest.entrants.size() ? place : 0];
+    const auto candidate_of = [&](Search& search) -> Candidate& {
+      return search.candidates[place < search.candidates.size() ? place : 0];
     };
     std::vector<const Layer*> layers(blueprint_.plan.steps.size());
-    for (Contest& contest : contests_) {
-      for (size_t i = 0; i < contest.timed_steps.size(); ++i)
-        layers[contest.timed_steps[i]] = entrant_of(contest).layers[i].get();
+    for (Search& search : searches_) {
+      for (size_t i = 0; i < search.timed_steps.size(); ++i)
+        layers[search.timed_steps[i]] = candidate_of(search).layers[i].get();
     }
-    const Workspace workspace = workshop_.prepare(blueprint_.plan, arena_, inputs_, outputs_, scratch_bytes_);
+    const Workspace workspace = resources_.prepare(blueprint_.plan, arena_, inputs_, outputs_, scratch_bytes_);
     const KernelFloatMode mode;
     std::vector<double> times(layers.size());
     for (size_t step = 0; step < layers.size(); ++step) {
       if (layers[step] != nullptr) times[step] = milliseconds_of([&] { layers[step]->run(workspace); });
     }
-    for (Contest& contest : contests_) {
+    for (Search& search : searches_) {
       double total = 0;
-      for (const size_t step : contest.timed_steps) total += times[step];
-      entrant_of(contest).milliseconds = std::min(entrant_of(contest).milliseconds, total);
+      for (const size_t step : search.timed_steps) total += times[step];
+      candidate_of(search).milliseconds = std::min(candidate_of(search).milliseconds, total);
     }
   }
 
   const Blueprint& blueprint_;
   const Machine& machine_;
   WeightStore& store_;
-  std::span<Contest> contests_;  ///< those that are being timed
+  std::span<Search> searches_;  ///< those that are being timed
   Arena arena_;
-  Workshop workshop_;
+  Resources resources_;
   std::vector<std::shared_ptr<char>> ports_;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
@@ -232,10 +237,10 @@ class Tournament {
 
 }  // namespace
 
-std::string kernel_version() { return KILN_VERSION "/4"; }
+std::string kernel_version() { return KILN_VERSION "/5"; }
 
 std::vector<LayerPtr> Tuner::choose(Blueprint& blueprint, const CompileOptions& options) {
-  std::vector<Contest> contests;
+  std::vector<Search> searches;
   std::map<std::string, size_t> by_key;
   const double byte_price = byte_price_for(blueprint.plan, machine_);
   for (size_t step = 0; step < blueprint.plan.steps.size(); ++step) {
@@ -246,23 +251,23 @@ std::vector<LayerPtr> Tuner::choose(Blueprint& blueprint, const CompileOptions& 
       blueprint.choices[step] = nearest(problem, byte_price);
       continue;
     }
-    const auto [found, is_new] = by_key.emplace(cache_key(problem, machine_, byte_price), contests.size());
-    if (is_new) contests.push_back(contest_for(problem, machine_, found->first, byte_price, options.effort));
-    contests[found->second].steps.push_back(step);
+    const auto [found, is_new] = by_key.emplace(cache_key(problem, machine_, byte_price), searches.size());
+    if (is_new) searches.push_back(search_for(problem, machine_, found->first, byte_price, options.effort));
+    searches[found->second].steps.push_back(step);
   }
-  if (std::any_of(contests.begin(), contests.end(),
-                  [](const Contest& contest) { return contest.entrants.size() > 1; })) {
-    Tournament(blueprint, machine_, store_).run(contests, options);
+  if (std::any_of(searches.begin(), searches.end(),
+                  [](const Search& search) { return search.candidates.size() > 1; })) {
+    Autotuner(blueprint, machine_, store_).run(searches, options);
   }
 
   std::vector<LayerPtr> winners;
   for (const auto& [key, index] : by_key) {
-    const Contest& contest = contests[index];
-    const Entrant& winner = contest.entrants[0];
-    for (const size_t step : contest.steps) blueprint.choices[step] = winner.choice;
+    const Search& search = searches[index];
+    const Candidate& winner = search.candidates[0];
+    for (const size_t step : search.steps) blueprint.choices[step] = winner.choice;
     winners.insert(winners.end(), winner.layers.begin(), winner.layers.end());
-    remember(contest.problem, winner.choice);
-    if (contest.entrants.size() > 1) disk_cache::store(cache_kind, key, bytes_of(winner.choice));
+    remember(search.problem, winner.choice);
+    if (search.candidates.size() > 1) disk_cache::store(cache_kind, key, bytes_of(winner.choice));
   }
   return winners;
 }

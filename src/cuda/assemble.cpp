@@ -13,13 +13,17 @@ class Assembler {
   Assembler(const Plan& plan, const std::vector<Task>& tasks) : plan_(plan), tasks_(tasks), buffers_(plan.buffers) {
     std::vector<Access> touched;
     for (const Task& task : tasks) {
-      touched.push_back(task.access);
+      touched.push_back(task.group.access);
       int64_t bytes = 0;
       for (const DraftLaunch& each : task.chosen.launches) bytes = std::max(bytes, each.workspace_bytes);
       workspaces_.push_back(static_cast<BufferId>(buffers_.size()));
       if (bytes == 0) continue;
       buffers_.push_back({.type = DataType::uint8, .shape = {bytes}});
       touched.back().writes.push_back({workspaces_.back(), 0, {bytes}, {1}});
+    }
+    // A layer starts at the end where its producer stopped, which the cache still holds.
+    for (const std::vector<int>& producers : data_dependencies(touched)) {
+      backward_.push_back(!producers.empty() && !backward_[producers.back()]);
     }
     arena_ = lay_out_arena(buffers_, touched, {.concurrent = true});
     places_.resize(buffers_.size());
@@ -69,14 +73,14 @@ class Assembler {
     program.layers.push_back(task.layer);
     program.layers.back().tactic = on_host ? "reference" : task.chosen.tactic;
     program.layers.back().precision = on_host ? "fp32" : task.chosen.precision;
-    if (on_host) program.host_steps.push_back({program.launches.size(), layer, *task.step});
+    if (on_host) program.host_steps.push_back({program.launches.size(), layer, plan_.steps[task.group.steps[0]]});
 
     std::vector<int32_t> follows;
     for (const int earlier : arena_.follows[layer]) {
       if (!tasks_[earlier].chosen.launches.empty()) follows.push_back(last_launches_[earlier]);
     }
     for (const DraftLaunch& draft : task.chosen.launches) {
-      Launch launch = draft.heading(task.backward);
+      Launch launch = draft.heading(backward_[layer]);
       launch.for_each_address([&](Address& address) {
         if (address.space == Address::Space::buffer) {
           address = place_of(address.index).plus(address.offset);
@@ -97,6 +101,7 @@ class Assembler {
   std::vector<Buffer> buffers_;
   std::vector<BufferId> workspaces_;    ///< by task
   std::vector<int32_t> last_launches_;  ///< by task
+  std::vector<bool> backward_;          ///< by task
   Arena arena_;
   std::vector<std::optional<Address>> places_;  ///< of the constant buffers
   std::map<Digest, int32_t> constant_indices_;

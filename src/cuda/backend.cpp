@@ -7,10 +7,9 @@
 #include "base/log.h"
 #include "cuda/assemble.h"
 #include "cuda/executable.h"
+#include "cuda/fusion.h"
 #include "cuda/runner.h"
 #include "cuda/stored.h"
-#include "cuda/tactics/pool_chain.h"
-#include "cuda/tuner.h"
 #include "plan/arena.h"
 
 namespace kiln::cuda {
@@ -56,9 +55,9 @@ class CudaBackend final : public Backend {
   CudaBackend(const BackendOptions& options, const CudaOptions& cuda, const Device* device)
       : options_(options),
         cuda_(cuda),
-        workshop_{.device = device,
-                  .gpu = device != nullptr ? device->gpu : typical_gpu(cuda.target_sm),
-                  .constants = ConstantStore(device, 0)} {}
+        shared_{.device = device,
+                .gpu = device != nullptr ? device->gpu : typical_gpu(cuda.target_sm),
+                .constants = ConstantStore(device, 0)} {}
 
   std::string device() const override { return fmt::format("cuda:{}", cuda_.ordinal); }
 
@@ -66,17 +65,16 @@ class CudaBackend final : public Backend {
     return {.half = options_.half, .pixel_alignment = 16, .merge_siblings_below = 1024};
   }
 
-  ExecutablePtr compile(const Plan& given, const CompileOptions& options) override {
-    const Plan plan = fuse_pool_chains(given);
+  ExecutablePtr compile(const Plan& plan, const CompileOptions& options) override {
     const std::lock_guard lock(mutex_);
-    if (workshop_.target.sm == 0) choose_code();
+    if (shared_.target.sm == 0) choose_code();
     std::optional<DeviceScope> scope;
-    if (workshop_.device != nullptr) scope.emplace(*workshop_.device);
+    if (shared_.device != nullptr) scope.emplace(*shared_.device);
     const bool tunes = scope && options.effort > 0;
     if (tunes) require_memory(plan);
 
-    std::vector<Task> tasks = make_tasks({plan, workshop_.gpu, options_.half, options_.dynamic});
-    choose_tactics(tasks, options, workshop_);
+    std::vector<Task> tasks = make_tasks({plan, shared_.gpu, options_.dynamic});
+    fuse_and_tune(tasks, options, shared_);
     Assembly assembly = assemble(plan, tasks);
     const std::shared_ptr<CudaExecutable> executable = load(std::move(assembly.program), assembly.constants);
     choose_order(executable, tunes);
@@ -84,17 +82,17 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Runner> make_runner() override {
-    if (workshop_.device == nullptr) {
+    if (shared_.device == nullptr) {
       throw Error(fmt::format("the engine is for an sm_{} GPU, which this machine lacks", cuda_.target_sm),
                   "save it and run it there, or use --device cpu");
     }
-    return make_cuda_runner(*workshop_.device);
+    return make_cuda_runner(*shared_.device);
   }
 
   std::string save(std::span<const ExecutablePtr> executables) const override {
     const std::lock_guard lock(mutex_);
-    StoredPlans plans{.target = workshop_.target, .gpu = workshop_.gpu, .choices = workshop_.choices};
-    for (const auto& [key, kernel] : workshop_.kernels) plans.kernels.emplace(key, kernel.binary);
+    StoredPlans plans{.target = shared_.target, .gpu = shared_.gpu, .choices = shared_.choices};
+    for (const auto& [key, kernel] : shared_.kernels) plans.kernels.emplace(key, kernel.binary);
     for (const ExecutablePtr& each : executables) {
       const auto& executable = static_cast<const CudaExecutable&>(*each);
       const Program& program = executable.program;
@@ -102,19 +100,19 @@ class CudaBackend final : public Backend {
       plans.programs.push_back(program);
       for (size_t i = 0; i < program.constants.size(); ++i) {
         if (plans.constants.contains(program.constants[i])) continue;
-        plans.constants.emplace(program.constants[i], workshop_.constants.content(*executable.constants[i]));
+        plans.constants.emplace(program.constants[i], shared_.constants.content(*executable.constants[i]));
       }
     }
-    return write_plans(plans);
+    return write_plans(std::move(plans));
   }
 
   std::vector<ExecutablePtr> restore(const Blob& saved) override {
     const std::lock_guard lock(mutex_);
     StoredPlans plans = read_plans(saved);
-    if (!runs_on(plans.target, plans.gpu, workshop_.gpu)) {
-      fail("its plan is for an sm_{} GPU, and this one is sm_{}", plans.target.sm, workshop_.gpu.sm);
+    if (!runs_on(plans.target, plans.gpu, shared_.gpu)) {
+      fail("its plan is for an sm_{} GPU, and this one is sm_{}", plans.target.sm, shared_.gpu.sm);
     }
-    const Device* device = workshop_.device;
+    const Device* device = shared_.device;
     if (device != nullptr && plans.target.cuda_major > driver_version() / 1000) {
       fail("its plan was compiled with CUDA {}, and the driver runs CUDA {} at most", plans.target.cuda_major,
            driver_version() / 1000);
@@ -126,10 +124,10 @@ class CudaBackend final : public Backend {
       kernels[key] = {Blob::from(std::string(binary.bytes)),
                       device != nullptr ? std::make_shared<Kernel>(*device, binary.bytes) : nullptr};
     }
-    workshop_.kernels = std::move(kernels);
-    workshop_.target = plans.target;
-    workshop_.gpu = plans.gpu;
-    workshop_.choices = std::move(plans.choices);
+    shared_.kernels = std::move(kernels);
+    shared_.target = plans.target;
+    shared_.gpu = plans.gpu;
+    shared_.choices = std::move(plans.choices);
 
     std::vector<ExecutablePtr> executables;
     for (Program& program : plans.programs) {
@@ -146,8 +144,8 @@ class CudaBackend final : public Backend {
  private:
   /// KILN_CUDA_AS=80 plans for that older architecture and hands the driver PTX, which tests its kernels on this GPU.
   void choose_code() {
-    Gpu& gpu = workshop_.gpu;
-    const char* older = workshop_.device != nullptr ? std::getenv("KILN_CUDA_AS") : nullptr;
+    Gpu& gpu = shared_.gpu;
+    const char* older = shared_.device != nullptr ? std::getenv("KILN_CUDA_AS") : nullptr;
     const int sm = older != nullptr && *older != 0 ? static_cast<int>(std::strtol(older, nullptr, 10)) : gpu.sm;
     CodeTarget target = choose_target(sm, cuda_.cuda_major);
     if (sm != gpu.sm) {
@@ -157,17 +155,18 @@ class CudaBackend final : public Backend {
       gpu.shared_per_multiprocessor = std::min(gpu.shared_per_multiprocessor, typical.shared_per_multiprocessor);
     }
     gpu.sm = target.sm;
-    workshop_.target = target;
+    gpu.costs = cost_model_for(target.sm);
+    shared_.target = target;
   }
 
   std::shared_ptr<CudaExecutable> load(Program program, std::span<const Constant> constants) {
     auto executable = std::make_shared<CudaExecutable>();
-    executable->constants = workshop_.constants.acquire(constants);
+    executable->constants = shared_.constants.acquire(constants);
     for (const ScheduledLaunch& each : program.launches) {
-      executable->kernels.push_back(workshop_.kernels.at(each.launch.kernel).loaded);
+      executable->kernels.push_back(shared_.kernels.at(each.launch.kernel).loaded);
     }
     executable->program = std::move(program);
-    executable->overlap = workshop_.overlaps_launches();
+    executable->overlap = shared_.overlaps_launches();
     return executable;
   }
 
@@ -176,7 +175,7 @@ class CudaBackend final : public Backend {
     const std::string key = "order", side_by_side = "side by side";
     Program& program = executable->program;
     if (!tunes || !program.host_steps.empty()) {
-      const std::vector<std::string> known = workshop_.choices.nearest(key, program.memory.arena);
+      const std::vector<std::string> known = shared_.choices.nearest(key, program.memory.arena);
       program.side_by_side = !known.empty() && known.front() == side_by_side;
       return;
     }
@@ -194,13 +193,13 @@ class CudaBackend final : public Backend {
       log_debug("the order of launches was not timed: {}", error.what());  // zeros may be a bad input
       program.side_by_side = false;
     }
-    workshop_.choices.made[key][program.memory.arena] = program.side_by_side ? side_by_side : "in turn";
+    shared_.choices.made[key][program.memory.arena] = program.side_by_side ? side_by_side : "in turn";
   }
 
   BackendOptions options_;
   CudaOptions cuda_;
   mutable std::mutex mutex_;
-  Workshop workshop_;
+  SharedState shared_;
 };
 
 }  // namespace

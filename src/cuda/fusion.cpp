@@ -1,155 +1,160 @@
 #include "cuda/fusion.h"
 
 #include <algorithm>
-#include <optional>
+#include <limits>
+#include <map>
+#include <set>
 
-#include "cuda/codegen/epilogue.h"
-#include "ops/pool.h"
-#include "plan/overlap.h"
-#include "plan/views.h"
+#include "base/error.h"
+#include "cuda/autotuner.h"
 
 namespace kiln::cuda {
 namespace {
 
-/// Which of `lead`'s results are the whole of `input`, [N, H, W, C], pixel for pixel.
-std::optional<Handover> find_handover(const ConvStep& lead, const View& input) {
-  if (input.strides[3] != 1 || store_pattern(lead) != StorePattern::packs) return {};
-  for (size_t i = 0; i < lead.stores.size(); ++i) {
-    const View& stored = lead.stores[i].formula.destination;
-    const int64_t skipped = input.offset - stored.offset, channels = input.shape[3];
-    bool feeds = stored.buffer == input.buffer && skipped >= 0 && skipped + channels <= stored.shape[4] &&
-                 skipped % 8 == 0 && channels % 8 == 0;
-    for (int axis = 0; axis < 3; ++axis) {
-      feeds &= stored.shape[axis] == input.shape[axis] &&
-               (input.shape[axis] == 1 || stored.strides[axis] == input.strides[axis]);
+std::string verdict_key(const Task& task) { return task.key + " pays"; }
+
+double least_cost(const Offers& offers) {
+  return offers.candidates.empty() ? std::numeric_limits<double>::infinity() : offers.candidates.front().cost;
+}
+
+class Fuser {
+ public:
+  Fuser(std::vector<Task>& tasks, const CompileOptions& options, SharedState& shared)
+      : tasks_(tasks), choices_(shared.choices), autotuner_(options, shared) {}
+
+  /// Merges pairs of tasks, round after round, until no further pair pays.
+  void merge(bool takes_convolutions, bool timed) {
+    for (;;) {
+      std::vector<MergedTask> merged = merged_tasks(tasks_);
+      rank(merged, [&](MergedTask& each) {
+        const bool is_due = (takes_convolutions || !ends_in_convolution(each)) && seen_.insert(each.task.key).second;
+        return is_due ? expected_gain(each, timed) : 0;
+      });
+      if (merged.empty()) return;
+      if (timed) rank_by_time(merged);
+      drop_rivals(merged);
+      for (const MergedTask& each : merged) {
+        auto& verdicts = choices_.made[verdict_key(each.task)];
+        if (verdicts.contains(each.task.size)) verdicts[each.task.size] = "yes";
+      }
+      apply_merges(tasks_, std::move(merged));
     }
-    if (feeds) return Handover{i, lead.stores[i].first + skipped};
-  }
-  return {};
-}
-
-bool any_meet(const std::vector<View>& views, const View& view) {
-  return std::any_of(views.begin(), views.end(),
-                     [&](const View& each) { return each.buffer == view.buffer && may_meet(each, view); });
-}
-
-bool halves_by_maximum(const OpStep& step) {
-  const Pool* pool = step.op.as<Pool>();
-  const Shape twos{2, 2};
-  if (pool == nullptr || pool->kind != Pool::Kind::max) return false;
-  if (pool->window != Window{twos, twos, {1, 1}, {0, 0}, pool->window.pads_end}) return false;
-  const Shape &from = step.inputs[0].shape, &to = step.outputs[0].shape;
-  return to[2] <= ceil_div(from[2], 2) && to[3] <= ceil_div(from[3], 2);
-}
-
-/// A task and a later one that reads its results.
-struct TaskPair {
-  const std::vector<Task>& tasks;
-  const std::vector<int>& readers;  ///< of the first
-  int first, second;
-
-  /// Whether anything but the second task needs `between` in memory.
-  bool others_need(const View& between) const {
-    const auto reads_it = [&](int reader) { return reader != second && any_meet(tasks[reader].access.reads, between); };
-    return tasks[first].context.plan.buffers[between.buffer].kind != Buffer::Kind::scratch ||
-           std::any_of(readers.begin(), readers.end(), reads_it);
   }
 
-  /// Both as one, where the second takes `taken` of `between` from the first one's registers.
-  Task joined(const View& between, const View& taken) const {
-    const Task& next = tasks[second];
-    Task task = tasks[first];
-    const Plan& plan = task.context.plan;
-    const auto bytes_of = [&](const View& view) {
-      return view.count() * static_cast<int64_t>(size_of(plan.type(view)));
-    };
-    if (!others_need(between)) {
-      std::erase(task.access.writes, between);
-      task.layer.bytes -= bytes_of(between);
+  /// Chooses for the remaining tasks. A group whose kernels all fail falls apart, and only a single step goes to the
+  /// host.
+  void finish() {
+    autotuner_.choose(undecided());
+    const size_t count = tasks_.size();
+    for (Task& task : std::exchange(tasks_, {})) {
+      if (task.chosen.launches.empty() && !task.parts.empty()) {
+        for (Task& part : task.parts) tasks_.push_back(std::move(part));
+        continue;
+      }
+      if (task.chosen.launches.empty()) task.layer.notes = task.offers().declined;
+      tasks_.push_back(std::move(task));
     }
-    task.access.writes.insert(task.access.writes.end(), next.access.writes.begin(), next.access.writes.end());
-    task.layer.name += " then " + next.layer.name;
-    task.layer.flops += next.layer.flops;
-    task.layer.bytes += next.layer.bytes - bytes_of(taken);
-    task.key += " then " + next.key;
-    task.parts = {first, second};
-    return task;
+    if (tasks_.size() > count) finish();
   }
+
+  bool times() const { return autotuner_.times(); }
+
+ private:
+  bool ends_in_convolution(const MergedTask& merged) const {
+    const Task& second = tasks_[merged.second];
+    return std::holds_alternative<ConvStep>(second.context.plan.steps[second.group.steps[0]].work);
+  }
+
+  std::vector<Task*> undecided() {
+    std::vector<Task*> open;
+    for (Task& task : tasks_) {
+      if (task.chosen.launches.empty()) open.push_back(&task);
+    }
+    return open;
+  }
+
+  void explain(const MergedTask& merged, std::string_view reason) {
+    tasks_[merged.second].layer.notes.push_back(
+        fmt::format("not fused with {}: {}", tasks_[merged.first].layer.name, reason));
+  }
+
+  /// Keeps those whose gain is above 0, the largest first.
+  template <class Gain>
+  static void rank(std::vector<MergedTask>& merged, const Gain& gain_of) {
+    std::multimap<double, MergedTask, std::greater<>> ranked;
+    for (MergedTask& each : merged) {
+      if (const double gain = gain_of(each); gain > 0) ranked.emplace(gain, std::move(each));
+    }
+    merged.clear();
+    for (auto& [gain, each] : ranked) merged.push_back(std::move(each));
+  }
+
+  /// Untimed, the verdict at the nearest shape comes before the cost model's.
+  double expected_gain(MergedTask& merged, bool timed) {
+    Task& task = merged.task;
+    const std::vector<std::string> verdicts = choices_.nearest(verdict_key(task), task.size);
+    if (!timed && !verdicts.empty()) return verdicts.front() == "yes" ? 1 : 0;
+    const Offers offers = task.offers();
+    if (offers.candidates.empty()) {
+      for (const std::string& reason : offers.declined) explain(merged, reason);
+      return 0;
+    }
+    choices_.made[verdict_key(task)][task.size] = "no";
+    // The model is unsure of two convolutions in one kernel: a near miss is timed, and a narrow win is not trusted.
+    const double doubt = timed ? 1.15 : ends_in_convolution(merged) ? 0.9 : 1;
+    const double parts = least_cost(tasks_[merged.first].offers()) + least_cost(tasks_[merged.second].offers());
+    if (doubt * parts <= least_cost(offers)) explain(merged, "the cost model expects no gain");
+    return doubt * parts - least_cost(offers);
+  }
+
+  void rank_by_time(std::vector<MergedTask>& merged) {
+    std::vector<Task*> open = undecided();
+    for (MergedTask& each : merged) open.push_back(&each.task);
+    autotuner_.choose(open);
+    rank(merged, [&](const MergedTask& each) {
+      const Implementation& both = each.task.chosen;
+      const double parts = tasks_[each.first].chosen.milliseconds + tasks_[each.second].chosen.milliseconds;
+      if (both.launches.empty()) return 0.0;
+      if (parts <= both.milliseconds) {
+        explain(each,
+                fmt::format("together they take {:.2f} us, and apart {:.2f}", both.milliseconds * 1e3, parts * 1e3));
+      }
+      return parts - both.milliseconds;
+    });
+  }
+
+  void drop_rivals(std::vector<MergedTask>& merged) {
+    std::set<int> taken;
+    rank(merged, [&](const MergedTask& each) {
+      if (taken.contains(each.first) || taken.contains(each.second)) {
+        explain(each, "another fusion gains more");
+        return 0;
+      }
+      taken.insert({each.first, each.second});
+      return 1;
+    });
+  }
+
+  std::vector<Task>& tasks_;
+  Choices& choices_;
+  Autotuner autotuner_;
+  std::set<std::string> seen_;  ///< the keys of the merges that have been judged
 };
-
-std::optional<Task> with_follower(const TaskPair& pair, const ConvStep& lead) {
-  const Task &first = pair.tasks[pair.first], &second = pair.tasks[pair.second];
-  const auto* next = std::get_if<ConvStep>(&second.step->work);
-  if (next == nullptr || !is_pointwise(next->window) || second.context.pooling) return {};
-  std::optional<Handover> handover = find_handover(lead, next->input);
-  if (!handover) return {};
-  const View& between = lead.stores[handover->store].formula.destination;
-  const std::optional<Pooling>& pooling = first.context.pooling;
-  if (pooling && (pooling->store != handover->store || between.count() != next->input.count())) return {};
-
-  Task task = pair.joined(between, next->input);
-  for (const Store& store : next->stores) {
-    for (const View& operand : store.formula.operands) {
-      if (any_meet(first.access.writes, operand)) return {};
-      task.access.reads.push_back(operand);
-    }
-  }
-  handover->is_stored = pair.others_need(between);
-  task.context.follower = {*handover, next};
-  return task;
-}
-
-std::optional<Task> with_pooling(const TaskPair& pair, const ConvStep& lead) {
-  const Task& second = pair.tasks[pair.second];
-  const auto* step = std::get_if<OpStep>(&second.step->work);
-  if (step == nullptr || !halves_by_maximum(*step)) return {};
-  const View input = transposed(step->inputs[0], {0, 2, 3, 1}), output = transposed(step->outputs[0], {0, 2, 3, 1});
-  const Plan& plan = second.context.plan;
-  std::optional<Handover> handover = find_handover(lead, input);
-  if (!handover || plan.type(input) != plan.type(output) || !takes_packs(output)) return {};
-  const View& between = lead.stores[handover->store].formula.destination;
-  Task task = pair.joined(between, input);
-  handover->is_stored = pair.others_need(between);
-  task.context.pooling = {*handover, output};
-  return task;
-}
 
 }  // namespace
 
-std::vector<Task> fused_tasks(const std::vector<Task>& tasks, Fusion kind) {
-  std::vector<std::vector<int>> readers(tasks.size());
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    for (const int producer : tasks[i].producers) readers[producer].push_back(static_cast<int>(i));
+void fuse_and_tune(std::vector<Task>& tasks, const CompileOptions& options, SharedState& shared) {
+  Kernels needed = shared.kernels;
+  Fuser fuser(tasks, options, shared);
+  // A light step that joins another saves a pass over memory, which the cost model sees well enough. Timing those
+  // groups too takes further rounds of compiling.
+  fuser.merge(false, fuser.times() && options.effort > 1);
+  fuser.merge(true, fuser.times());
+  fuser.finish();
+  for (const Task& task : tasks) {
+    for (const DraftLaunch& each : task.chosen.launches) needed.insert(*shared.kernels.find(each.launch.kernel));
   }
-  std::vector<Task> fused;
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    // It moves up to its last producer, so all else that it reads is ready by then.
-    if (tasks[i].producers.empty()) continue;
-    const int first = tasks[i].producers.back();
-    const auto* lead = std::get_if<ConvStep>(&tasks[first].step->work);
-    if (lead == nullptr) continue;
-    const TaskPair pair{tasks, readers[first], first, static_cast<int>(i)};
-    std::optional<Task> task = kind == Fusion::pooling ? with_pooling(pair, *lead) : with_follower(pair, *lead);
-    if (task) fused.push_back(std::move(*task));
-  }
-  return fused;
-}
-
-void apply_fusions(std::vector<Task>& tasks, std::vector<Task> fused) {
-  std::vector<Task*> places;
-  places.reserve(tasks.size());
-  for (Task& task : tasks) places.push_back(&task);
-  for (Task& task : fused) {
-    const auto [first, second] = task.parts;
-    places[first] = &task;
-    places[second] = nullptr;
-  }
-  std::vector<Task> result;
-  for (Task* task : places) {
-    if (task != nullptr) result.push_back(std::move(*task));
-  }
-  tasks = std::move(result);
-  link_tasks(tasks);
+  shared.kernels = std::move(needed);
 }
 
 }  // namespace kiln::cuda

@@ -2,20 +2,15 @@
 
 #include <vector>
 
+#include "cuda/shared_state.h"
 #include "cuda/task.h"
+#include "plan/backend.h"
 
 namespace kiln::cuda {
 
-/// What may run in the epilogue of the convolution before it. A task takes a pooling first, and then a follower.
-enum class Fusion : uint8_t {
-  pooling,   ///< the maximum of 2x2 squares
-  follower,  ///< a 1x1 convolution
-};
-
-/// For each task that could be fused in that way, a task that does both.
-std::vector<Task> fused_tasks(const std::vector<Task>& tasks, Fusion kind);
-
-/// Puts fused tasks in the place of their parts. No two may share a part.
-void apply_fusions(std::vector<Task>& tasks, std::vector<Task> fused);
+/// Merges tasks where a tactic claims the group and it beats its parts, sets each one's `chosen`, and adds its kernels
+/// to `shared`. With a device and some effort, what the cost model likes is timed; else the choices are those of the
+/// nearest shape, or the model's. A layer's notes say why it was not merged with the one before.
+void fuse_and_tune(std::vector<Task>& tasks, const CompileOptions& options, SharedState& shared);
 
 }  // namespace kiln::cuda

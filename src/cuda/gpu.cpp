@@ -4,6 +4,18 @@
 
 namespace kiln::cuda {
 
+bool Gpu::has(Feature feature) const {
+  struct Availability {
+    int first_sm, last_sm, first_nvrtc;
+  };
+  constexpr int onward = 9999;
+  // In the order of Feature.
+  static constexpr Availability table[] = {{70, onward, 0}, {75, onward, 0}, {80, onward, 0},
+                                           {90, 90, 12000}, {90, 90, 12010}, {90, onward, 0}};
+  const Availability& entry = table[static_cast<size_t>(feature)];
+  return sm >= entry.first_sm && sm <= entry.last_sm && nvrtc_version >= entry.first_nvrtc;
+}
+
 Gpu typical_gpu(int sm) {
   struct Architecture {
     int sm, multiprocessors, block_kib, multiprocessor_kib;

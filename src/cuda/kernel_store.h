@@ -8,7 +8,7 @@
 #include "cuda/launch.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/device.h"
-#include "kiln/engine.h"
+#include "kiln/engine_types.h"
 
 namespace kiln::cuda {
 

@@ -33,7 +33,7 @@ struct Address {
 
 constexpr size_t tensor_map_bytes = 128;
 
-/// How the copy engine of sm_90 sees a tensor. Axes run from the innermost out.
+/// How TMA, on sm_90, sees a tensor. Axes run from the innermost out.
 struct TensorMap {
   Address base;
   int32_t element_bytes = 2;

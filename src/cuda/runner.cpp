@@ -63,7 +63,7 @@ class CudaRunner final : public Runner {
 
   std::vector<Tensor> run(const ExecutablePtr& executable, Tensors inputs) override {
     const DeviceScope scope(device_);
-    stage(*executable, inputs);
+    upload_inputs(*executable, inputs);
     launch(executable, stream_.handle());
     std::vector<Tensor> outputs;
     for (const TensorType& type : executable->output_types()) {
@@ -77,7 +77,7 @@ class CudaRunner final : public Runner {
 
   std::vector<double> time(const ExecutablePtr& executable, Tensors inputs, int runs) override {
     const DeviceScope scope(device_);
-    stage(*executable, inputs);
+    upload_inputs(*executable, inputs);
     std::vector<double> times = stream_.time(runs, [&] { launch(executable, stream_.handle()); });
     check_status("the inference");
     return times;
@@ -85,7 +85,7 @@ class CudaRunner final : public Runner {
 
   std::vector<double> profile(const ExecutablePtr& executable, Tensors inputs, int /*runs*/) override {
     const DeviceScope scope(device_);
-    stage(*executable, inputs);
+    upload_inputs(*executable, inputs);
     const CudaExecutable& loaded = cuda_executable(executable);
     const Program& program = loaded.program;
     bind_memory(loaded);
@@ -122,7 +122,7 @@ class CudaRunner final : public Runner {
   }
 
   /// Binds the ports to memory of the runner's own, and copies the inputs there.
-  void stage(const Executable& executable, Tensors inputs) {
+  void upload_inputs(const Executable& executable, Tensors inputs) {
     int64_t bytes = 0;
     const auto place = [&](const std::vector<TensorType>& types, std::vector<DevicePointer>& bound) {
       bound.clear();

@@ -2,108 +2,61 @@
 
 #include <algorithm>
 
+#include "base/archive.h"
+
 namespace kiln::cuda {
 namespace {
 
-constexpr uint32_t version = 1;
+/// Version 1 has the same records, without their lengths and their appended fields.
+constexpr uint32_t version = 2;
 
-template <class Archive, class T>
-void fields(Archive& archive, T& x) {
-  using Type = std::remove_const_t<T>;
-  if constexpr (std::is_same_v<Type, StoredPlans>) {
+/// The order of the fields is the file format. A new field goes last in `appended`, with a default that suits old
+/// plans.
+struct PlanSchema {
+  using Stored = Archive<PlanSchema>;
+
+  static void fields(Stored& archive, StoredPlans& x) {
     archive(x.target.sm, x.target.ptx, x.target.cuda_major, x.gpu, x.kernels, x.constants, x.choices.made, x.programs);
-  } else if constexpr (std::is_same_v<Type, Gpu>) {
+  }
+  static void fields(Stored& archive, Gpu& x) {
     archive(x.name, x.sm, x.multiprocessors, x.shared_per_block, x.shared_per_multiprocessor);
-  } else if constexpr (std::is_same_v<Type, Digest>) {
-    archive(x.high, x.low);
-  } else if constexpr (std::is_same_v<Type, Program>) {
+    archive.appended(x.nvrtc_version);
+  }
+  static void fields(Stored& archive, Program& x) {
     archive(x.inputs, x.outputs, x.layers, x.memory.weights, x.memory.arena, x.memory.peak_live, x.constants,
             x.launches, x.side_by_side);
-  } else if constexpr (std::is_same_v<Type, TensorType>) {
-    archive(x.type, x.shape);
-  } else if constexpr (std::is_same_v<Type, LayerInfo>) {
+  }
+  static void fields(Stored& archive, LayerInfo& x) {
     archive(x.name, x.op, x.precision, x.tactic, x.flops, x.bytes);
-  } else if constexpr (std::is_same_v<Type, ScheduledLaunch>) {
-    archive(x.launch, x.layer, x.follows);
-  } else if constexpr (std::is_same_v<Type, Launch>) {
-    archive(x.kernel, x.grid[0], x.grid[1], x.grid[2], x.threads, x.shared_bytes, x.makes_room, x.arguments, x.pointers,
-            x.tensor_maps);
-  } else if constexpr (std::is_same_v<Type, Address>) {
-    archive(x.space, x.index, x.offset);
-  } else if constexpr (std::is_same_v<Type, TensorMap>) {
+    archive.appended(x.notes);
+  }
+  static void fields(Stored& archive, Launch& x) {
+    archive(x.kernel, x.grid, x.threads, x.shared_bytes, x.makes_room, x.arguments, x.pointers, x.tensor_maps);
+  }
+  static void fields(Stored& archive, TensorMap& x) {
     archive(x.base, x.element_bytes, x.swizzle_bytes, x.sizes, x.strides, x.box, x.steps, x.lower_corner,
             x.upper_corner);
-  } else {
+  }
+  static void fields(Stored& archive, Digest& x) { archive(x.high, x.low); }
+  static void fields(Stored& archive, TensorType& x) { archive(x.type, x.shape); }
+  static void fields(Stored& archive, ScheduledLaunch& x) { archive(x.launch, x.layer, x.follows); }
+  static void fields(Stored& archive, Address& x) { archive(x.space, x.index, x.offset); }
+  template <class Value>
+  static void fields(Stored& archive, Launch::Patch<Value>& x) {
     archive(x.at, x.value);
   }
+};
+
+/// Version 1 called a wgmma tactic's consumers teams.
+void rename_tactics(Choices& choices) {
+  constexpr std::string_view old_word = "teams=";
+  for (auto& [key, by_size] : choices.made) {
+    for (auto& [size, name] : by_size) {
+      if (const size_t at = name.find(old_word); at != std::string::npos)
+        name.replace(at, old_word.size(), "consumers=");
+    }
+  }
 }
-
-template <class T>
-constexpr bool is_number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
-
-struct Writer {
-  template <class... Values>
-  void operator()(const Values&... values) {
-    (write(values), ...);
-  }
-
-  void write(const std::string& text) { bytes.put_string(text); }
-  void write(const Blob& blob) { bytes.put_string(blob.bytes); }
-  template <class T>
-  void write(const std::vector<T>& list) {
-    bytes.put<uint64_t>(list.size());
-    for (const T& item : list) write(item);
-  }
-  template <class Key, class Value>
-  void write(const std::map<Key, Value>& map) {
-    bytes.put<uint64_t>(map.size());
-    for (const auto& [key, value] : map) (*this)(key, value);
-  }
-  template <class T>
-  void write(const T& value) {
-    if constexpr (is_number<T>) {
-      bytes.put(value);
-    } else {
-      fields(*this, value);
-    }
-  }
-
-  ByteWriter bytes;
-};
-
-struct Reader {
-  template <class... Values>
-  void operator()(Values&... values) {
-    (read(values), ...);
-  }
-
-  void read(bool& flag) { flag = bytes.get<uint8_t>() != 0; }
-  void read(std::string& text) { text = bytes.get_string(); }
-  void read(Blob& blob) { blob = whole.sharing(bytes.get_string()); }
-  template <class T>
-  void read(std::vector<T>& list) {
-    for (size_t left = bytes.get_count(); left > 0; --left) read(list.emplace_back());
-  }
-  template <class Key, class Value>
-  void read(std::map<Key, Value>& map) {
-    for (size_t left = bytes.get_count(); left > 0; --left) {
-      Key key{};
-      read(key);
-      read(map[key]);
-    }
-  }
-  template <class T>
-  void read(T& value) {
-    if constexpr (is_number<T>) {
-      value = bytes.get<T>();
-    } else {
-      fields(*this, value);
-    }
-  }
-
-  const Blob& whole;
-  ByteReader bytes{whole.bytes};
-};
 
 void require(bool holds) {
   if (!holds) fail("the CUDA plan is damaged");
@@ -144,18 +97,26 @@ void check_program(const Program& program, const StoredPlans& plans) {
 
 }  // namespace
 
-std::string write_plans(const StoredPlans& plans) {
-  Writer writer;
-  writer(version, plans);
-  return writer.bytes.take();
+std::string write_plans(StoredPlans plans) {
+  Archive<PlanSchema> archive;
+  uint32_t written = version;
+  archive(written);
+  archive.frame_records();
+  archive(plans);
+  return archive.take();
 }
 
 StoredPlans read_plans(const Blob& saved) {
-  Reader reader{saved};
-  const auto found = reader.bytes.get<uint32_t>();
-  if (found != version) fail("its CUDA plan has version {}, and this release reads version {}", found, version);
+  Archive<PlanSchema> archive(saved);
+  uint32_t found = 0;
+  archive(found);
+  if (found == 0 || found > version)
+    fail("its CUDA plan has version {}, and this release reads 1 to {}", found, version);
+  if (found > 1) archive.frame_records();
   StoredPlans plans;
-  reader(plans);
+  archive(plans);
+  if (found == 1) rename_tactics(plans.choices);
+  plans.gpu.costs = cost_model_for(plans.gpu.sm);
   require(plans.gpu.multiprocessors > 0);
   for (const Program& program : plans.programs) check_program(program, plans);
   return plans;

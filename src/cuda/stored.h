@@ -20,7 +20,7 @@ struct StoredPlans {
   std::vector<Program> programs;
 };
 
-std::string write_plans(const StoredPlans& plans);
+std::string write_plans(StoredPlans plans);
 /// Throws Error for damaged data and for a later version. The result refers to `saved`.
 StoredPlans read_plans(const Blob& saved);
 

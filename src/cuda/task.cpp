@@ -2,21 +2,22 @@
 
 #include <map>
 
+#include "base/error.h"
 #include "plan/layer_info.h"
 
 namespace kiln::cuda {
 
-Candidates Task::candidates(std::span<const std::string> wanted) {
+Offers Task::offers(std::span<const std::string> wanted) {
   context.wanted = wanted;
-  Candidates offered = candidates_for(*step, context);
+  Offers offered = offers_for(group, context);
   context.wanted = {};
   return offered;
 }
 
-Draft Task::draft(const Candidate& candidate) const {
+Implementation Task::implement(const Candidate& candidate) const {
   // A long kernel gains less from an early start than from the cache that holds its loads in flight.
   constexpr int64_t long_kernel_bytes = 24 << 20;
-  Draft result{candidate.name, candidate.precision, candidate.make(), candidate.cost};
+  Implementation result{candidate.name, candidate.precision, candidate.make(), candidate.cost};
   for (DraftLaunch& each : result.launches) {
     each.launch.makes_room = layer.bytes < long_kernel_bytes || !each.launch.tensor_maps.empty();
   }
@@ -26,29 +27,42 @@ Draft Task::draft(const Candidate& candidate) const {
 std::vector<Task> make_tasks(const StepContext& context) {
   std::map<std::string, int> namesakes;
   std::vector<Task> tasks;
-  for (const Step& step : context.plan.steps) {
-    Task task{.step = &step,
-              .context = context,
-              .access = {reads(step), writes(step)},
-              .layer = layer_info(context.plan, step)};
+  for (const Group& group : single_groups(context.plan)) {
+    Task task{.group = group, .context = context, .layer = layer_info(context.plan, group)};
     const std::string name = task.layer.op + " " + task.layer.name;
     task.key = fmt::format("{} {}", name, namesakes[name]++);
-    for (const View& view : task.access.writes) task.size += view.count();
+    for (const View& view : group.access.writes) task.size += view.count();
     tasks.push_back(std::move(task));
   }
-  link_tasks(tasks);
   return tasks;
 }
 
-void link_tasks(std::vector<Task>& tasks) {
-  std::vector<Access> touched;
-  touched.reserve(tasks.size());
-  for (const Task& task : tasks) touched.push_back(task.access);
-  std::vector<std::vector<int>> producers = data_dependencies(touched);
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    tasks[i].producers = std::move(producers[i]);
-    tasks[i].backward = !tasks[i].producers.empty() && !tasks[tasks[i].producers.back()].backward;
+std::vector<MergedTask> merged_tasks(const std::vector<Task>& tasks) {
+  if (tasks.empty()) return {};
+  const StepContext& context = tasks[0].context;
+  std::vector<Group> groups;
+  for (const Task& task : tasks) groups.push_back(task.group);
+  std::vector<MergedTask> merged;
+  for (const auto& [first, second, group] : legal_merges(context.plan, groups)) {
+    const std::string key = tasks[first].key + " then " + tasks[second].key;
+    merged.push_back({first, second, {group, context, key, tasks[first].size, layer_info(context.plan, group)}});
   }
+  return merged;
+}
+
+void apply_merges(std::vector<Task>& tasks, std::vector<MergedTask> merged) {
+  std::vector<Task*> places;
+  for (Task& task : tasks) places.push_back(&task);
+  for (auto& [first, second, task] : merged) {
+    for (const int part : {first, second}) {
+      task.parts.push_back(std::move(*std::exchange(places[part], part == first ? &task : nullptr)));
+    }
+  }
+  std::vector<Task> result;
+  for (Task* task : places) {
+    if (task != nullptr) result.push_back(std::move(*task));
+  }
+  tasks = std::move(result);
 }
 
 }  // namespace kiln::cuda

@@ -4,41 +4,44 @@
 #include <vector>
 
 #include "cuda/tactics/tactic.h"
-#include "kiln/engine.h"
-#include "plan/dependencies.h"
+#include "kiln/engine_types.h"
+#include "plan/groups.h"
 
 namespace kiln::cuda {
 
 /// A candidate with its launches made.
-struct Draft {
+struct Implementation {
   std::string tactic, precision;
   std::vector<DraftLaunch> launches;
   double cost = 0;
   double milliseconds = 0;  ///< 0 if it was not timed
 };
 
-/// Work that one tactic takes.
+/// A group of steps, on its way to becoming a layer.
 struct Task {
-  const Step* step = nullptr;
+  Group group;
   StepContext context;
   std::string key;   ///< names it in every plan of the engine
-  int64_t size = 0;  ///< the elements that it writes
-  Access access;
+  int64_t size = 0;  ///< the elements that its first step writes
   LayerInfo layer;
-  std::vector<int> producers;  ///< the earlier tasks whose results it reads, rising
-  /// Its producer ends at the last pixel, so the cache still has those results if this task starts there.
-  bool backward = false;
-  std::pair<int, int> parts{-1, -1};  ///< the two tasks that a fused one stands for
-  Draft chosen;                       ///< without launches, it runs on the host
+  std::vector<Task> parts;  ///< the two tasks that it was merged from, if any
+  Implementation chosen;    ///< without launches, it runs on the host
 
-  /// They refer to the task.
-  Candidates candidates(std::span<const std::string> wanted = {});
-  Draft draft(const Candidate& candidate) const;
+  /// The candidates refer to the task.
+  Offers offers(std::span<const std::string> wanted = {});
+  Implementation implement(const Candidate& candidate) const;
 };
 
 /// One for each step. They refer to the plan and the GPU of `context`.
 std::vector<Task> make_tasks(const StepContext& context);
-/// Sets `producers` and `backward`.
-void link_tasks(std::vector<Task>& tasks);
+
+struct MergedTask {
+  int first = 0, second = 0;  ///< the places of its parts
+  Task task;
+};
+/// A task for each of legal_merges(), without its `parts`.
+std::vector<MergedTask> merged_tasks(const std::vector<Task>& tasks);
+/// Puts merged tasks in the place of their parts. No two may share a part.
+void apply_merges(std::vector<Task>& tasks, std::vector<MergedTask> merged);
 
 }  // namespace kiln::cuda

@@ -1,7 +1,8 @@
 #include "engine/engine_file.h"
 
 #include <cmath>
-#include <tuple>
+
+#include "base/archive.h"
 
 namespace kiln {
 namespace {
@@ -11,66 +12,32 @@ constexpr std::string_view options_tag = "OPTS";
 constexpr std::string_view model_tag = "ONNX";
 constexpr std::string_view plans_tag = "PLAN";
 
-// Each record's fields are listed once, for writing and for reading. Their order is the file format.
-auto fields(TensorInfo& x) { return std::tie(x.name, x.type, x.shape, x.range.min, x.range.opt, x.range.max); }
-auto fields(LayerInfo& x) { return std::tie(x.name, x.op, x.precision, x.tactic, x.flops, x.bytes); }
-auto fields(MemoryInfo& x) { return std::tie(x.weights, x.arena, x.peak_live); }
-auto fields(ChannelRange& x) { return std::tie(x.largest, x.lowest, x.mean); }
-auto fields(TensorRange& x) { return std::tie(x.whole, x.channels); }
-auto fields(Recipe& x) { return std::tie(x.precision, x.integer_sums, x.effort, x.ranges, x.float_layers); }
-auto fields(Summary& x) {
-  ModelInfo& info = x.info;
-  return std::tie(info.inputs, info.outputs, info.metadata, info.device, info.target, info.precision, info.layers,
-                  info.memory, x.first_stage_outputs);
-}
+/// The order of the fields is the file format.
+struct EngineSchema {
+  using Stored = Archive<EngineSchema>;
 
-template <class T>
-concept Map = requires { typename T::mapped_type; };
-template <class T>
-concept List = std::is_same_v<T, std::vector<typename T::value_type>>;
-
-template <class T>
-void put(ByteWriter& writer, T& value) {
-  if constexpr (std::is_scalar_v<T>) {
-    writer.put(value);
-  } else if constexpr (std::is_same_v<std::remove_const_t<T>, std::string>) {
-    writer.put_string(value);
-  } else if constexpr (Map<T>) {
-    writer.put<uint64_t>(value.size());
-    for (auto& [key, item] : value) {
-      put(writer, key);
-      put(writer, item);
-    }
-  } else if constexpr (List<T>) {
-    writer.put<uint64_t>(value.size());
-    for (auto& item : value) put(writer, item);
-  } else {
-    std::apply([&](auto&... field) { (put(writer, field), ...); }, fields(value));
+  static void fields(Stored& archive, TensorInfo& x) {
+    archive(x.name, x.type, x.shape, x.range.min, x.range.opt, x.range.max);
   }
-}
-
-template <class T>
-void get(ByteReader& reader, T& value) {
-  if constexpr (std::is_same_v<T, bool>) {
-    value = reader.get<uint8_t>() != 0;
-  } else if constexpr (std::is_scalar_v<T>) {
-    value = reader.get<T>();
-  } else if constexpr (std::is_same_v<T, std::string>) {
-    value = reader.get_string();
-  } else if constexpr (Map<T>) {
-    for (size_t left = reader.get_count(); left > 0; --left) get(reader, value[std::string(reader.get_string())]);
-  } else if constexpr (List<T>) {
-    for (size_t left = reader.get_count(); left > 0; --left) get(reader, value.emplace_back());
-  } else {
-    std::apply([&](auto&... field) { (get(reader, field), ...); }, fields(value));
+  static void fields(Stored& archive, LayerInfo& x) { archive(x.name, x.op, x.precision, x.tactic, x.flops, x.bytes); }
+  static void fields(Stored& archive, ChannelRange& x) { archive(x.largest, x.lowest, x.mean); }
+  static void fields(Stored& archive, TensorRange& x) { archive(x.whole, x.channels); }
+  static void fields(Stored& archive, Recipe& x) {
+    archive(x.precision, x.integer_sums, x.effort, x.ranges, x.float_layers);
   }
-}
+  static void fields(Stored& archive, Summary& x) {
+    ModelInfo& info = x.info;
+    archive(info.inputs, info.outputs, info.metadata, info.device, info.target, info.precision, info.layers,
+            info.memory.weights, info.memory.arena, info.memory.peak_live, x.first_stage_outputs);
+    for (LayerInfo& layer : info.layers) archive.appended(layer.notes);
+  }
+};
 
 template <class T>
 std::string encoded(T value) {
-  ByteWriter writer;
-  put(writer, value);
-  return writer.take();
+  Archive<EngineSchema> archive;
+  archive(value);
+  return archive.take();
 }
 
 void require(bool condition) {
@@ -105,9 +72,9 @@ void validate(const Recipe& recipe) {
 template <class T>
 T decoded(std::string_view bytes, std::string_view tag) {
   return with_context(fmt::format("the engine file's {} section is faulty", tag), [&] {
-    ByteReader reader(bytes);
+    Archive<EngineSchema> archive(Blob{bytes});
     T value;
-    get(reader, value);
+    archive(value);
     validate(value);
     return value;
   });

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "kiln/engine.h"
+#include "kiln/engine_types.h"
 #include "plan/plan.h"
 
 namespace kiln {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "plan/step_views.h"
 #include "plan/views.h"
 
 namespace kiln {
@@ -16,14 +15,16 @@ std::string name_from(const std::vector<std::string>& sources) {
   return name;
 }
 
-int64_t bytes_moved(const Plan& plan, const Step& step) {
+int64_t bytes_moved(const Plan& plan, const Access& access) {
   int64_t bytes = 0;
-  std::vector<const View*> seen;
-  for_each_view(step, [&](const View& view) {
-    if (std::any_of(seen.begin(), seen.end(), [&](const View* other) { return *other == view; })) return;
-    seen.push_back(&view);
-    bytes += distinct_count(view) * static_cast<int64_t>(size_of(plan.type(view)));
-  });
+  std::vector<View> seen;
+  for (const std::vector<View>* views : {&access.reads, &access.writes}) {
+    for (const View& view : *views) {
+      if (std::find(seen.begin(), seen.end(), view) != seen.end()) continue;
+      seen.push_back(view);
+      bytes += distinct_count(view) * static_cast<int64_t>(size_of(plan.type(view)));
+    }
+  }
   return bytes;
 }
 
@@ -43,7 +44,7 @@ Shape result_shape(const ConvStep& conv) {
 }
 
 LayerInfo layer_info(const Plan& plan, const Step& step) {
-  LayerInfo info{.name = name_from(step.sources), .bytes = bytes_moved(plan, step)};
+  LayerInfo info{.name = name_from(step.sources), .bytes = bytes_moved(plan, {reads(step), writes(step)})};
   if (const auto* conv = std::get_if<ConvStep>(&step.work)) {
     const Shape result = result_shape(*conv);
     info.op = "Conv";
@@ -57,6 +58,19 @@ LayerInfo layer_info(const Plan& plan, const Step& step) {
     info.flops = other.op.flops(operand_types(plan, other));
   }
   if (info.name.empty()) info.name = info.op;
+  return info;
+}
+
+LayerInfo layer_info(const Plan& plan, const Group& group) {
+  LayerInfo info{.bytes = bytes_moved(plan, group.access)};
+  for (const int index : group.steps) {
+    const Step& step = plan.steps[index];
+    const LayerInfo part = layer_info(plan, step);
+    info.name += (info.name.empty() ? "" : " then ") + part.name;
+    if (info.op.empty()) info.op = part.op;
+    info.flops += part.flops;
+    info.bytes += part.bytes - bytes_moved(plan, {reads(step), writes(step)});  // its weights
+  }
   return info;
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
-#include "kiln/engine.h"
-#include "plan/plan.h"
+#include "kiln/engine_types.h"
+#include "plan/groups.h"
 
 namespace kiln {
 
 /// A step's name, operator, flops and bytes. The precision and the tactic are left to the backend.
 LayerInfo layer_info(const Plan& plan, const Step& step);
+/// Likewise for steps that run as one.
+LayerInfo layer_info(const Plan& plan, const Group& group);
 
 /// [N, H, W, K]: the shape of a convolution's result.
 Shape result_shape(const ConvStep& conv);

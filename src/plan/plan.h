@@ -47,6 +47,8 @@ struct ConvStep {
   Tensor scale;    ///< float32 [K], for an int8 input only: see Int8Conv
   int input_zero = 0;
   std::vector<Store> stores;
+  /// The type that the input and the weights may be rounded to. Sums are float32, or int32 for int8.
+  DataType operand = DataType::float32;
 };
 
 /// Any other operator, on views that have the graph's shapes. Where the graph has float32, a buffer may be float16.

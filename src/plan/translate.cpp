@@ -214,6 +214,7 @@ class Translator {
     conv.weights = graph_.constant(node.inputs[1]);
     conv.bias = graph_.constant(node.inputs[2]);
     conv.input = conv_input(node.inputs[0]);
+    conv.operand = conv.scale ? DataType::int8 : draft_.traits().half ? DataType::float16 : DataType::float32;
     const AxisOrder order = channels_last(picture_rank);
     const View result = transposed(allocate(node.outputs[0], order), order);
     const Shape& shape = result.shape;

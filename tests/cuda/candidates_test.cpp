@@ -17,7 +17,7 @@ TEST_P(EveryCandidate, MatchTheReferenceInHalves) {
   check_every_candidate(GetParam().make(), {.half = true, .candidates = 3});
 }
 
-TEST_P(EveryCandidate, MatchTheReferenceInFloatsWithOpenShapes) {
+TEST_P(EveryCandidate, MatchTheReferenceInFloatsWithDynamicShapes) {
   KILN_NEEDS_GPU();
   check_every_candidate(GetParam().make(), {.half = false, .dynamic = true, .candidates = 2});
 }
@@ -56,12 +56,12 @@ std::vector<GraphCase> inner_layers() {
                        return net.finish({net.int8_conv(y, 8, square_window(1))});
                      }});
   }
-  // A follower that takes a part of the results, which others read too.
-  cases.push_back(wired("partly_followed", {2, 24, 37, 41}, [](Net& net, ValueId x) -> Net::Values {
+  // A fused pointwise convolution that takes a part of the results, which others read too.
+  cases.push_back(wired("partly_fused", {2, 24, 37, 41}, [](Net& net, ValueId x) -> Net::Values {
     const ValueId both = net.layer(x, 80, 3);
     return {net.conv(net.cat({both, net.layer(net.slice(both, 1, {40, 40}), 128)}), 85, 3)};
   }));
-  cases.push_back(wired("followed_in_runs", {2, 32, 24, 28}, [](Net& net, ValueId x) -> Net::Values {
+  cases.push_back(wired("fused_in_runs", {2, 32, 24, 28}, [](Net& net, ValueId x) -> Net::Values {
     const ValueId head = net.reshape(net.conv(net.layer(x, 48, 3), 255), {2, 3, 85, 24, 28});
     return {net.sigmoid(net.transpose(head, {0, 1, 3, 4, 2}))};
   }));
@@ -78,7 +78,7 @@ std::vector<GraphCase> pooled_layers() {
     const ValueId first = net.pool(net.layer(x, 16, 3), halving());
     return {net.conv(net.pool(net.layer(first, 48, 3), padded), 8)};
   };
-  const auto also_followed = [](Net& net, ValueId x) -> Net::Values {
+  const auto also_pointwise = [](Net& net, ValueId x) -> Net::Values {
     const ValueId wide = net.layer(net.relu(x), 128);
     return {net.conv(net.pool(wide, halving()), 8), net.conv(net.layer(wide, 64), 8, 3, 2)};
   };
@@ -91,7 +91,7 @@ std::vector<GraphCase> pooled_layers() {
     return {net.int8_conv(net.pool(y, halving()), 8, square_window(1))};
   };
   return {wired("stem_and_rounded_up", {2, 3, 75, 139}, stem_and_rounded_up),
-          wired("also_followed", {3, 200, 45, 51}, also_followed),
+          wired("also_pointwise", {3, 200, 45, 51}, also_pointwise),
           wired("one_of_two_siblings", {2, 32, 29, 23}, one_of_two_siblings),
           wired("int8", {2, 48, 45, 53}, int8, DataType::int8)};
 }
@@ -114,8 +114,9 @@ class InnerLayers : public ::testing::TestWithParam<GraphCase> {};
 
 TEST_P(InnerLayers, MatchTheReference) {
   KILN_NEEDS_GPU();
-  const bool dynamic = GetParam().name.size() % 2 == 0;
-  check_every_candidate(GetParam().make(), {.dynamic = dynamic, .candidates = 8});
+  for (const bool dynamic : {false, true}) {
+    check_every_candidate(GetParam().make(), {.dynamic = dynamic, .candidates = dynamic ? 3 : 6});
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Large, InnerLayers, ::testing::ValuesIn(inner_layers()), case_name);

@@ -2,12 +2,11 @@
 
 #include <cstdlib>
 #include <map>
+#include <set>
 
 #include "cuda/constant_store.h"
-#include "cuda/fusion.h"
 #include "cuda/kernel_store.h"
 #include "cuda/runtime/launch_graph.h"
-#include "cuda/tactics/pool_chain.h"
 #include "cuda/task.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
@@ -59,16 +58,33 @@ Image with_views(Image image, Image& from, const std::vector<View>& views, const
   return image;
 }
 
-std::vector<Draft> spread_of(Task& task, size_t count, Random& random) {
-  const Candidates candidates = task.candidates();
+std::vector<Implementation> spread_of(Task& task, size_t count, Random& random) {
+  const Candidates candidates = task.offers().candidates;
   count = std::min(count, candidates.size());
-  std::vector<Draft> drafts;
+  std::vector<Implementation> drafts;
   for (size_t i = 0; i < count; ++i) {
     const auto first = static_cast<int64_t>(i * candidates.size() / count);
     const auto last = static_cast<int64_t>((i + 1) * candidates.size() / count) - 1;
-    drafts.push_back(task.draft(candidates[i == 0 ? 0 : random.integer(first, last)]));
+    drafts.push_back(task.implement(candidates[i == 0 ? 0 : random.integer(first, last)]));
   }
   return drafts;
+}
+
+/// Every step alone, and every group that a tactic claims and that merging pairs can reach.
+std::vector<Task> claimed_tasks(const StepContext& context) {
+  std::vector<Task> all = make_tasks(context);
+  std::vector<std::vector<Task>> partitions{all};
+  std::set<std::vector<int>> seen;
+  for (size_t i = 0; i < partitions.size(); ++i) {
+    for (MergedTask& merged : merged_tasks(partitions[i])) {
+      if (!seen.insert(merged.task.group.steps).second || merged.task.offers().candidates.empty()) continue;
+      all.push_back(merged.task);
+      std::vector<Task> tasks = partitions[i];
+      apply_merges(tasks, {merged});
+      partitions.push_back(std::move(tasks));
+    }
+  }
+  return all;
 }
 
 class GuardedRun {
@@ -76,7 +92,7 @@ class GuardedRun {
   GuardedRun(const Device& device, const Kernels& kernels, bool overlap)
       : device_(device), kernels_(kernels), overlap_(overlap), stream_(device), store_(&device, 1) {}
 
-  std::string run(const Draft& draft, const Image& before, bool backward) {
+  std::string run(const Implementation& draft, const Image& before, bool backward) {
     int64_t workspace_bytes = 0;
     for (const DraftLaunch& each : draft.launches) workspace_bytes = std::max(workspace_bytes, each.workspace_bytes);
     const auto workspace = static_cast<int64_t>(before.bytes.size());
@@ -122,9 +138,9 @@ class GuardedRun {
   ConstantStore store_;
 };
 
-::testing::AssertionResult agrees(const Task& task, const Draft& draft, Image got, Image& expected) {
+::testing::AssertionResult agrees(const Task& task, const Implementation& draft, Image got, Image& expected) {
   const Plan& plan = task.context.plan;
-  for (const View& view : task.access.writes) {
+  for (const View& view : task.group.access.writes) {
     const DataType type = plan.type(view);
     const bool is_coarse = type == DataType::float16 || draft.precision == "fp16";
     const Tensor wanted = read_view(view, type, expected.base(view.buffer));
@@ -147,28 +163,22 @@ void check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   target.ptx |= sm != device.gpu.sm;
   const Gpu gpu = target.ptx ? typical_gpu(target.sm) : device.gpu;
 
-  const Plan plan = fuse_pool_chains(make_plan(optimize(graph), make_cuda_backend({.half = check.half})->traits()));
-  std::vector<Task> tasks = make_tasks({plan, gpu, check.half, check.dynamic});
-  std::vector<Task> with_pools = tasks;
-  for (Task& fused : fused_tasks(with_pools, Fusion::follower)) tasks.push_back(std::move(fused));
-  for (Task& fused : fused_tasks(with_pools, Fusion::pooling)) tasks.push_back(std::move(fused));
-  apply_fusions(with_pools, fused_tasks(with_pools, Fusion::pooling));
-  for (Task& fused : fused_tasks(with_pools, Fusion::follower)) {
-    if (fused.context.pooling) tasks.push_back(std::move(fused));
-  }
+  const Plan plan = make_plan(optimize(graph), make_cuda_backend({.half = check.half})->traits());
+  std::vector<Task> tasks = claimed_tasks({plan, gpu, check.dynamic});
+
   Random random(plan.buffers.size());
-  std::vector<std::vector<Draft>> drafts;
+  std::vector<std::vector<Implementation>> drafts;
   std::vector<const DraftLaunch*> launches;
   for (Task& task : tasks) {
     const int count = check.candidates * number_from_environment("KILN_TEST_BREADTH", 1);
-    for (const Draft& draft : drafts.emplace_back(spread_of(task, count, random))) {
+    for (const Implementation& draft : drafts.emplace_back(spread_of(task, count, random))) {
       for (const DraftLaunch& each : draft.launches) launches.push_back(&each);
     }
   }
   Kernels kernels;
   add_kernels(launches, target, &device, {}, kernels);
 
-  GuardedRun runner(device, kernels, target.sm >= 90);
+  GuardedRun runner(device, kernels, gpu.has(Feature::dependent_launch));
   Image finished(plan, random_inputs(graph));
   const Image start = finished;
   std::vector<void*> bases;
@@ -176,9 +186,9 @@ void check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   for (const Step& step : plan.steps) run_reference(plan, step, bases);
 
   for (size_t i = 0; i < tasks.size(); ++i) {
-    const Image before = with_views(start, finished, tasks[i].access.reads, plan);
-    Image expected = with_views(before, finished, tasks[i].access.writes, plan);
-    for (const Draft& draft : drafts[i]) {
+    const Image before = with_views(start, finished, tasks[i].group.access.reads, plan);
+    Image expected = with_views(before, finished, tasks[i].group.access.writes, plan);
+    for (const Implementation& draft : drafts[i]) {
       const std::string what = fmt::format("{} by {}", tasks[i].key, draft.tactic);
       Image got = before;
       got.bytes = with_context(what, [&] { return runner.run(draft, before, false); });

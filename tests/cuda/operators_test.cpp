@@ -2,7 +2,6 @@
 #include <map>
 
 #include "cuda/every_candidate.h"
-#include "cuda/tactics/pool_chain.h"
 #include "cuda/tactics/tactic.h"
 #include "graph/evaluate.h"
 #include "ops/cumulative.h"
@@ -105,9 +104,7 @@ std::vector<GraphCase> operator_extremes() {
   return graphs;
 }
 
-Plan gpu_plan(const Graph& graph) {
-  return cuda::fuse_pool_chains(make_plan(optimize(graph), {.half = true, .pixel_alignment = 16}));
-}
+Plan gpu_plan(const Graph& graph) { return make_plan(optimize(graph), {.half = true, .pixel_alignment = 16}); }
 
 class Operators : public ::testing::TestWithParam<GraphCase> {};
 
@@ -115,8 +112,9 @@ TEST_P(Operators, HaveCandidatesOnEveryGpu) {
   const Plan plan = gpu_plan(GetParam().make());
   for (const int sm : {53, 75, 90}) {
     const cuda::Gpu gpu = cuda::typical_gpu(sm);
-    for (const Step& step : plan.steps) {
-      EXPECT_FALSE(cuda::candidates_for(step, {plan, gpu, true}).empty()) << layer_info(plan, step).op << " on " << sm;
+    for (const Group& group : single_groups(plan)) {
+      EXPECT_FALSE(cuda::offers_for(group, {plan, gpu}).candidates.empty())
+          << layer_info(plan, group).op << " on " << sm;
     }
   }
 }
@@ -130,15 +128,14 @@ TEST_P(Operators, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(Extremes, Operators, ::testing::ValuesIn(operator_extremes()),
                          [](const auto& info) { return info.param.name; });
 
-TEST(PoolChains, AreOneStepThatComputesTheSame) {
+TEST(PoolChains, AreOneLayer) {
+  KILN_NEEDS_NVRTC();
   for (const bool chained : {true, false}) {
     Net net;
-    const Graph graph = net.finish({pooled(net, {2, 8, 15, 17}, chained)});
-    const Plan plan = gpu_plan(graph);
-    const auto is_pool = [](const Step& step) { return std::holds_alternative<OpStep>(step.work); };
-    EXPECT_EQ(std::count_if(plan.steps.begin(), plan.steps.end(), is_pool), 1);
-    const std::vector<Tensor> inputs = random_inputs(graph);
-    EXPECT_TRUE(all_close(run_reference(plan, inputs), evaluate(graph, inputs), half_tolerance));
+    const Plan plan = gpu_plan(net.finish({pooled(net, {2, 8, 15, 17}, chained)}));
+    const ExecutablePtr executable = make_cuda_backend({.half = true}, {.target_sm = 86})->compile(plan, {});
+    const auto is_pool = [](const LayerInfo& layer) { return layer.op == "Pool"; };
+    EXPECT_EQ(std::count_if(executable->layers().begin(), executable->layers().end(), is_pool), 1);
   }
 }
 
@@ -160,8 +157,8 @@ TEST(OpenShapes, LeaveEverySourceAsItIs) {
 
     const Plan plan = gpu_plan(net.finish(outputs));
     for (size_t i = 0; i < plan.steps.size(); ++i) {
-      const cuda::StepContext context{plan, gpu, true, true};
-      for (const cuda::Candidate& candidate : cuda::candidates_for(plan.steps[i], context)) {
+      const cuda::StepContext context{plan, gpu, true};
+      for (const cuda::Candidate& candidate : cuda::offers_for(single_groups(plan)[i], context).candidates) {
         std::string source;
         for (const cuda::DraftLaunch& launch : candidate.make()) source += launch.source;
         const auto [known, is_new] = sources.emplace(fmt::format("{} {}", i, candidate.name), source);

@@ -57,12 +57,12 @@ class ConvLayer : public Layer {
     return epilogue_.in_one_pass(bases, sums);
   }
 
-  /// Where the stages are a ReLU at most, has a kernel store the panel's sums in their place, with nothing to finish.
+  /// Where the post-ops are a ReLU at most, has a kernel store the panel's sums in their place, with nothing to finish.
   template <class Arguments>
   static bool aim_at_target(Arguments& kernel, const Finishing& finishing, const Panel& panel) {
-    const FinishStages& stages = *finishing.stages;
-    const ScalarOp op = stages.activation.op;
-    if (!is_activation_alone(stages) || (op != ScalarOp::cast && op != ScalarOp::relu)) return false;
+    const PostOps& post_ops = *finishing.post_ops;
+    const ScalarOp op = post_ops.activation.op;
+    if (!is_activation_alone(post_ops) || (op != ScalarOp::cast && op != ScalarOp::relu)) return false;
     if (finishing.block.channels != panel.width) return false;
     kernel.sums = part_at<float>(finishing.block.target, 0);
     kernel.pitch = finishing.block.target_pitch / step_bytes;
@@ -97,9 +97,9 @@ class ConvLayer : public Layer {
   // NOLINTEND(*-non-private-member-variables-in-classes)
 
  private:
-  static bool is_activation_alone(const FinishStages& stages) {
-    return stages.table == nullptr && stages.affine.scale == nullptr && stages.residual_scale == nullptr &&
-           !stages.relu && stages.type == DataType::float32;
+  static bool is_activation_alone(const PostOps& post_ops) {
+    return post_ops.table == nullptr && post_ops.affine.scale == nullptr && post_ops.residual_scale == nullptr &&
+           !post_ops.relu && post_ops.type == DataType::float32;
   }
 
   Slab input_;

@@ -30,7 +30,7 @@ Epilogue::Epilogue(const Plan& plan, const ConvStep& conv, const Kernels& kernel
       const std::vector<Slab> slabs = slabs_of_block(plan, store.formula, block);
       segments_.push_back({conv.weights.shape()[0] / store.blocks * block + store.first,
                            Program(store.formula.code, slabs, kernels),
-                           match_stages(plan, store.formula.code, slabs, kernels)});
+                           match_post_ops(plan, store.formula.code, slabs, kernels)});
     }
   }
 }
@@ -42,7 +42,7 @@ int64_t Epilogue::scratch_bytes() const {
 }
 
 Finishing Epilogue::finishing_of(const Segment& segment, Bases bases, const Region& region, const Matrix& sums) {
-  const MatchedStages& matched = *segment.matched;
+  const MatchedPostOps& matched = *segment.matched;
   const auto start = [&](const Slab& slab) {
     return static_cast<char*>(slab.at(bases, region.outer, region.row, region.column).data);
   };
@@ -59,7 +59,7 @@ Finishing Epilogue::finishing_of(const Segment& segment, Bases bases, const Regi
     block.residual = start(residual);
     block.residual_pitch = residual.row_stride * residual.element_bytes;
   }
-  return {matched.finish, &matched.stages, block};
+  return {matched.finish, &matched.post_ops, block};
 }
 
 /// Calls `visit(segment, region, its sums)`.
@@ -85,7 +85,7 @@ void Epilogue::run(Bases bases, const Sums& sums, char* scratch) const {
   for_each_region(sums, [&](const Segment& segment, const Region& region, const Matrix& taken) {
     if (!segment.matched) return segment.program.run(bases, region, taken, scratch);
     const Finishing finishing = finishing_of(segment, bases, region, taken);
-    finishing.finish(*finishing.stages, finishing.block);
+    finishing.finish(*finishing.post_ops, finishing.block);
   });
 }
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "cpu/formula/post_ops.h"
 #include "cpu/formula/program.h"
-#include "cpu/formula/stages.h"
 
 namespace kiln::cpu {
 
@@ -31,7 +31,7 @@ class Epilogue {
   struct Segment {
     int64_t first_channel = 0;
     Program program;
-    std::shared_ptr<const MatchedStages> matched;  ///< takes the program's place, if there is one
+    std::shared_ptr<const MatchedPostOps> matched;  ///< takes the program's place, if there is one
   };
 
   template <class Visit>

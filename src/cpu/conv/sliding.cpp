@@ -65,7 +65,7 @@ class SlidingConv final : public ConvLayer {
       }
       FinishBlock& block = finishing->block;
       block.pixels = sums.pixels;
-      if (!is_stored) finishing->finish(*finishing->stages, block);
+      if (!is_stored) finishing->finish(*finishing->post_ops, block);
       block.target += block.pixels * block.target_pitch;
       block.residual += block.pixels * block.residual_pitch;
     }

@@ -8,7 +8,7 @@ namespace kiln::cpu::KILN_ISA {
 void multiply_floats(const Product& product);
 void multiply_depthwise(const Product& product);
 Slide find_slide(int64_t width, int64_t stride);
-Finish find_finish(const FinishStages& stages);
+Finish find_finish(const PostOps& post_ops);
 VectorFunction find_vector_function(ScalarOp op);
 void copy_matrix(const Matrix& from, const Matrix& to, Extent extent);
 void work_on_lines(const Lines& lines);

@@ -4,7 +4,7 @@
 namespace kiln::cpu::KILN_ISA {
 namespace {
 
-/// The stages that a loop is compiled with. A stage that is compiled in may still be absent.
+/// The post-ops that a loop is compiled with. A post-op that is compiled in may still be absent.
 enum class Reach { activation, floats, everything };
 
 /// One vector's channels of an Affine.
@@ -24,52 +24,52 @@ KILN_INLINE Floats saturate(Floats x, float zero, float lowest) {
   return clamp(is_nan(x) ? Floats{} : x, lowest - zero, lowest + UINT8_MAX - zero);
 }
 
-template <ScalarOp Activation, Reach Stages>
-KILN_INLINE void finish_column(const FinishStages& stages, const FinishBlock& block, int64_t column, int count) {
-  constexpr bool has_bytes = Stages == Reach::everything;
+template <ScalarOp Activation, Reach Compiled>
+KILN_INLINE void finish_column(const PostOps& post_ops, const FinishBlock& block, int64_t column, int count) {
+  constexpr bool has_bytes = Compiled == Reach::everything;
   const int64_t channel = block.first_channel + column;
-  const AffineVector before_table(stages.before_table, channel);
-  const AffineVector affine(stages.affine, channel);
-  const bool has_residual = stages.residual_scale != nullptr;
-  const Floats residual_scale = has_residual ? load(stages.residual_scale + channel) : Floats{};
+  const AffineVector before_table(post_ops.before_table, channel);
+  const AffineVector affine(post_ops.affine, channel);
+  const bool has_residual = post_ops.residual_scale != nullptr;
+  const Floats residual_scale = has_residual ? load(post_ops.residual_scale + channel) : Floats{};
   const float* sums = block.sums + column;
   const char* residual = block.residual;
   char* target = block.target;
 
   for (int64_t left = block.pixels; left > 0; --left, sums += block.sums_pitch, target += block.target_pitch) {
-    Floats x = unary<Activation>(load(sums), stages.activation.alpha, stages.activation.beta);
-    if (has_bytes && stages.table != nullptr) {
-      const Ints entry = nearest(saturate(before_table(x), stages.table_zero, 0));
-      x = look_up(*stages.table, entry + static_cast<int32_t>(stages.table_zero));
+    Floats x = unary<Activation>(load(sums), post_ops.activation.alpha, post_ops.activation.beta);
+    if (has_bytes && post_ops.table != nullptr) {
+      const Ints entry = nearest(saturate(before_table(x), post_ops.table_zero, 0));
+      x = look_up(*post_ops.table, entry + static_cast<int32_t>(post_ops.table_zero));
     }
-    if constexpr (Stages != Reach::activation) {
+    if constexpr (Compiled != Reach::activation) {
       x = affine(x);
       if (has_residual) {
-        const bool is_bytes = has_bytes && stages.residual_type == DataType::int8;
+        const bool is_bytes = has_bytes && post_ops.residual_type == DataType::int8;
         x = fma(is_bytes ? load(reinterpret_cast<const int8_t*>(residual) + column, count)
                          : load(reinterpret_cast<const float*>(residual) + column, count),
                 residual_scale, x);
         residual += block.residual_pitch;
       }
-      if (stages.relu) x = max(Floats{}, x);
+      if (post_ops.relu) x = max(Floats{}, x);
     }
-    if (has_bytes && stages.type == DataType::int8) {
-      store(reinterpret_cast<int8_t*>(target) + column, quantize(x, stages.zero, INT8_MIN), count);
+    if (has_bytes && post_ops.type == DataType::int8) {
+      store(reinterpret_cast<int8_t*>(target) + column, quantize(x, post_ops.zero, INT8_MIN), count);
     } else {
       store(reinterpret_cast<float*>(target) + column, x, count);
     }
   }
 }
 
-template <ScalarOp Activation, Reach Stages>
-void finish(const FinishStages& __restrict stages, const FinishBlock& __restrict block) {
+template <ScalarOp Activation, Reach Compiled>
+void finish(const PostOps& __restrict post_ops, const FinishBlock& __restrict block) {
   int64_t column = 0;
-  if constexpr (Stages == Reach::activation) {
+  if constexpr (Compiled == Reach::activation) {
     for (; column + lanes <= block.channels; column += lanes)
-      finish_column<Activation, Stages>(stages, block, column, lanes);
+      finish_column<Activation, Compiled>(post_ops, block, column, lanes);
   }
   for (; column < block.channels; column += lanes) {
-    finish_column<Activation, Stages>(stages, block, column, lanes_for(block.channels - column));
+    finish_column<Activation, Compiled>(post_ops, block, column, lanes_for(block.channels - column));
   }
 }
 
@@ -79,13 +79,13 @@ void finish(const FinishStages& __restrict stages, const FinishBlock& __restrict
 #define KILN_INTERLEAVED __attribute__((optimize("schedule-insns", "fp-contract=off", "no-math-errno")))
 #endif
 
-/// The usual stages between INT8 layers, without a branch. It interleaves pixels, since one pixel's long chain of
+/// The usual post-ops between INT8 layers, without a branch. It interleaves pixels, since one pixel's long chain of
 /// dependent steps would fill the processor's queues.
 template <ScalarOp Activation>
-KILN_INTERLEAVED void finish_as_bytes(const FinishStages& __restrict stages, const FinishBlock& __restrict block) {
-  if (block.channels % lanes != 0) return finish<Activation, Reach::everything>(stages, block);
+KILN_INTERLEAVED void finish_as_bytes(const PostOps& __restrict post_ops, const FinishBlock& __restrict block) {
+  if (block.channels % lanes != 0) return finish<Activation, Reach::everything>(post_ops, block);
   for (int64_t column = 0; column < block.channels; column += lanes) {
-    const AffineVector affine(stages.affine, block.first_channel + column);
+    const AffineVector affine(post_ops.affine, block.first_channel + column);
     const float* sums = block.sums + column;
     auto* target = reinterpret_cast<int8_t*>(block.target) + column;
     int64_t left = block.pixels;
@@ -94,8 +94,8 @@ KILN_INTERLEAVED void finish_as_bytes(const FinishStages& __restrict stages, con
         Floats codes[size.value];
         unroll<size.value>([&](int i) KILN_LAMBDA {
           const Floats x = load(sums + i * block.sums_pitch);
-          codes[i] = quantize(affine(unary<Activation>(x, stages.activation.alpha, stages.activation.beta)),
-                              stages.zero, INT8_MIN);
+          codes[i] = quantize(affine(unary<Activation>(x, post_ops.activation.alpha, post_ops.activation.beta)),
+                              post_ops.zero, INT8_MIN);
         });
         unroll<size.value>([&](int i) KILN_LAMBDA { store(target + i * block.target_pitch, codes[i], lanes); });
       }
@@ -107,24 +107,25 @@ KILN_INTERLEAVED void finish_as_bytes(const FinishStages& __restrict stages, con
 }
 
 template <ScalarOp Activation>
-Finish shortest_finish(const FinishStages& stages) {
-  if (stages.type == DataType::int8 && stages.table == nullptr && stages.residual_scale == nullptr && !stages.relu) {
+Finish shortest_finish(const PostOps& post_ops) {
+  if (post_ops.type == DataType::int8 && post_ops.table == nullptr && post_ops.residual_scale == nullptr &&
+      !post_ops.relu) {
     return finish_as_bytes<Activation>;
   }
-  if (stages.table != nullptr || stages.type == DataType::int8 || stages.residual_type == DataType::int8) {
+  if (post_ops.table != nullptr || post_ops.type == DataType::int8 || post_ops.residual_type == DataType::int8) {
     return finish<Activation, Reach::everything>;
   }
-  const bool goes_on = stages.affine.scale != nullptr || stages.residual_scale != nullptr || stages.relu;
+  const bool goes_on = post_ops.affine.scale != nullptr || post_ops.residual_scale != nullptr || post_ops.relu;
   return goes_on ? finish<Activation, Reach::floats> : finish<Activation, Reach::activation>;
 }
 
 }  // namespace
 
-Finish find_finish(const FinishStages& stages) {
+Finish find_finish(const PostOps& post_ops) {
   using enum ScalarOp;
   Finish found = nullptr;
   visit_op<cast, relu, leaky_relu, clip, sigmoid, silu, mish, hard_swish>(
-      stages.activation.op, [&](auto op) { found = shortest_finish<static_cast<ScalarOp>(op.value)>(stages); });
+      post_ops.activation.op, [&](auto op) { found = shortest_finish<static_cast<ScalarOp>(op.value)>(post_ops); });
   return found;
 }
 

@@ -67,8 +67,8 @@ struct Affine {
   const float* shift = nullptr;
 };
 
-/// The stages that most epilogues consist of, in their order. Each may be absent.
-struct FinishStages {
+/// The post-ops that most epilogues consist of, in their order. Each may be absent.
+struct PostOps {
   ScalarFunction activation;  ///< `cast` for none
   Affine before_table;        ///< then rounded, saturated and looked up
   const ByteTable* table = nullptr;
@@ -81,7 +81,7 @@ struct FinishStages {
   float zero = 0;
 };
 
-/// Pixels to take through the stages. Pointers are at the first channel taken; their pitches count bytes.
+/// Pixels to take through the post-ops. Pointers are at the first channel taken; their pitches count bytes.
 struct FinishBlock {
   const float* sums = nullptr;
   int64_t sums_pitch = 0;  ///< floats
@@ -90,15 +90,15 @@ struct FinishBlock {
   char* target = nullptr;
   int64_t target_pitch = 0;
   int64_t pixels = 0;
-  int64_t first_channel = 0;  ///< its place in the stages' arrays
+  int64_t first_channel = 0;  ///< its place in the post-ops' arrays
   int64_t channels = 0;
 };
-using Finish = void (*)(const FinishStages&, const FinishBlock&);
+using Finish = void (*)(const PostOps&, const FinishBlock&);
 
 /// Lets a tile's stores wait for memory while the next tile multiplies. The block moves on from tile to tile.
 struct Finishing {
   Finish finish = nullptr;
-  const FinishStages* stages = nullptr;
+  const PostOps* post_ops = nullptr;
   FinishBlock block;
 };
 
@@ -186,7 +186,7 @@ struct Kernels {
   /// Null for a filter that has no such kernel.
   Slide (*slide)(int64_t width, int64_t stride);
   /// Null for an activation that has no such kernel.
-  Finish (*finish)(const FinishStages&);
+  Finish (*finish)(const PostOps&);
   /// Null for a function that has no vector form. `cast` goes to int32 and back.
   VectorFunction (*vector_function)(ScalarOp op);
   /// One side is float32. A float that goes to a byte is whole and in range.

@@ -69,7 +69,7 @@ __attribute__((noinline)) void multiply_rows(const Product& __restrict product, 
     if (Finishing* finishing = product.finishing) {
       FinishBlock& block = finishing->block;
       block.pixels = Rows;
-      finishing->finish(*finishing->stages, block);
+      finishing->finish(*finishing->post_ops, block);
       block.target += Rows * block.target_pitch;
       block.residual += Rows * block.residual_pitch;
     }

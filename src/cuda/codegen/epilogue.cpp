@@ -19,29 +19,29 @@ bool compute_the_same(const Store& a, const Store& b, const Plan& plan) {
 
 class EpilogueWriter {
  public:
-  EpilogueWriter(const ConvStep& step, KernelBuilder& kernel, bool in_runs)
-      : step_(step),
+  EpilogueWriter(Stores stores, int64_t channels, KernelBuilder& kernel, const std::optional<Forwarded>& forwarded,
+                 bool in_runs)
+      : all_(stores),
+        channels_(channels),
         kernel_(kernel),
         plan_(kernel.context().plan),
-        follower_(kernel.context().follower),
-        pooling_(kernel.context().pooling),
-        packs_(store_pattern(step) == StorePattern::packs),
+        forwarded_(forwarded),
+        packs_(store_pattern(stores) == StorePattern::packs),
         in_runs_(in_runs) {}
 
   std::string write() {
-    std::vector<bool> written(step_.stores.size());
-    for (size_t i = 0; i < step_.stores.size(); ++i) {
+    std::vector<bool> written(all_.size());
+    for (size_t i = 0; i < all_.size(); ++i) {
       if (written[i]) continue;
       std::vector<size_t> alike;
-      for (size_t j = i; j < step_.stores.size(); ++j) {
-        if (!compute_the_same(step_.stores[i], step_.stores[j], plan_) && j != i) continue;
+      for (size_t j = i; j < all_.size(); ++j) {
+        if (!compute_the_same(all_[i], all_[j], plan_) && j != i) continue;
         written[j] = true;
         alike.push_back(j);
       }
       write_stores(alike, fmt::format("store{}_", i));
     }
-    const size_t handed_on = pooling_ ? pooling_->store : follower_ ? follower_->store : 0;
-    const View& kept = step_.stores[handed_on].formula.destination;
+    const View& kept = all_[forwarded_ ? forwarded_->store : 0].formula.destination;
     return fmt::format(
         "#include \"scalar.cuh\"\n"
         "using Kept = {};\n{}"
@@ -96,7 +96,7 @@ class EpilogueWriter {
 
   /// Opens a scope for the channels that `store` takes, with `block` and `c` counted as its views count them.
   std::string open_scope(const Store& store) const {
-    const int64_t block_size = step_.weights.shape()[0] / store.blocks;
+    const int64_t block_size = channels_ / store.blocks;
     const std::string place =
         in_runs_
             ? fmt::format("block = uint32_t(channel.block) % {}, c = channel.within - {}", store.blocks, store.first)
@@ -108,26 +108,23 @@ class EpilogueWriter {
 
   /// What happens to the `results` of a store.
   std::string deliver(size_t index, const std::string& name) {
-    const Store& store = step_.stores[index];
+    const Store& store = all_[index];
     if (in_runs_) {
       if (store.first == 0) run_start_ = access(store.formula.destination, name).address;
       return "    kept.set(results);\n";
     }
     std::string code;
-    if (pooling_ && pooling_->store == index) {
-      code = "    kept.set(results);\n";
-      if (!pooling_->is_stored || (follower_ && !follower_->is_stored)) return code;
-    } else if (follower_ && follower_->store == index) {
-      code = fmt::format("    if (uint32_t(channel - {}) < {}) kept.set(results);\n", follower_->first_filter,
-                         follower_->step->input.shape[3]);
-      if (!follower_->is_stored) return code;
+    if (forwarded_ && forwarded_->store == index) {
+      code = fmt::format("    if (uint32_t(channel - {}) < {}) kept.set(results);\n", forwarded_->first_channel,
+                         forwarded_->channels);
+      if (!forwarded_->is_stored) return code;
     }
     return code +
            fmt::format("    store_pack_if(wanted, {}, results);\n", access(store.formula.destination, name).address);
   }
 
   void write_stores(const std::vector<size_t>& alike, const std::string& prefix) {
-    const Store& store = step_.stores[alike.front()];
+    const Store& store = all_[alike.front()];
     const Formula& formula = store.formula;
     FormulaInputs inputs{.prefix = prefix, .sum = "sums[i]"};
     std::string early_loads, late_loads;
@@ -159,39 +156,18 @@ class EpilogueWriter {
     ++scopes_;
   }
 
-  const ConvStep& step_;
+  Stores all_;
+  int64_t channels_;
   KernelBuilder& kernel_;
   const Plan& plan_;
-  const std::optional<Follower>& follower_;
-  const std::optional<Pooling>& pooling_;
+  const std::optional<Forwarded>& forwarded_;
   bool packs_, in_runs_;
   std::map<Shape, int> offset_slots_;
   std::string offsets_, fetched_members_, fetches_, stores_, takes_, run_start_ = "nullptr";
   int scopes_ = 0;
 };
 
-void add_pooling(const Pooling& pooling, KernelBuilder& kernel) {
-  const View& pooled = pooling.destination;
-  kernel.pointer("pooled", pooled);
-  const char* const strides[] = {"pooled_n", "pooled_y", "pooled_x"};
-  for (int axis = 0; axis < block_axis; ++axis) kernel.size(strides[axis], pooled.strides[axis]);
-  kernel.size("pooled_height", pooled.shape[1]);
-  kernel.size("pooled_width", pooled.shape[2]);
-  kernel.constants({{"POOLED_FIRST", pooling.first_filter}, {"POOLED_CHANNELS", pooled.shape[3]}});
-  kernel.code("#define POOLED\n");
-}
-
 }  // namespace
-
-ConvSizes::ConvSizes(const ConvStep& step)
-    : batch(step.input.shape[0]),
-      in_height(step.input.shape[1]),
-      in_width(step.input.shape[2]),
-      channels(step.input.shape[3]),
-      out_height(step.stores[0].formula.destination.shape[1]),
-      out_width(step.stores[0].formula.destination.shape[2]),
-      filters(step.weights.shape()[0]),
-      taps(step.window.kernel[0] * step.window.kernel[1]) {}
 
 bool takes_packs(const View& view) {
   if (view.strides.back() != 1 || view.offset % widest_pack != 0) return false;
@@ -201,10 +177,10 @@ bool takes_packs(const View& view) {
   return true;
 }
 
-StorePattern store_pattern(const ConvStep& step) {
+StorePattern store_pattern(Stores stores) {
   bool packs = true;
   int64_t along_channels = 0, across_channels = 0;
-  for (const Store& store : step.stores) {
+  for (const Store& store : stores) {
     const View& view = store.formula.destination;
     const int64_t taken = view.shape[channel_axis];
     packs &= store.blocks == 1 && store.first % widest_pack == 0 && taken % widest_pack == 0 && takes_packs(view);
@@ -214,13 +190,13 @@ StorePattern store_pattern(const ConvStep& step) {
   return along_channels >= across_channels ? StorePattern::channels : StorePattern::pixels;
 }
 
-int64_t run_length(const ConvStep& step) {
+int64_t run_length(Stores stores, int64_t channels) {
   std::map<int64_t, const Store*> in_order;
-  for (const Store& store : step.stores) in_order.emplace(store.first, &store);
+  for (const Store& store : stores) in_order.emplace(store.first, &store);
   const Store& start = *in_order.begin()->second;
   const View& lead = start.formula.destination;
-  const int64_t length = step.weights.shape()[0] / start.blocks;
-  bool whole = in_order.size() == step.stores.size() && (lead.shape[2] == 1 || lead.strides[2] == length);
+  const int64_t length = channels / start.blocks;
+  bool whole = in_order.size() == stores.size() && (lead.shape[2] == 1 || lead.strides[2] == length);
   int64_t covered = 0;
   for (const auto& [first, store] : in_order) {
     const View& view = store->formula.destination;
@@ -232,39 +208,10 @@ int64_t run_length(const ConvStep& step) {
   return whole && covered == length ? length : 0;
 }
 
-bool is_pointwise(const Window& window) {
-  const Shape ones{1, 1}, zeros{0, 0};
-  return window.kernel == ones && window.strides == ones && window.pads_begin == zeros && window.pads_end == zeros;
-}
-
-void add_conv_epilogue(const ConvStep& step, KernelBuilder& kernel, bool in_runs) {
-  const ConvSizes sizes(step);
-  kernel.alias("Input", device_type(kernel.context().plan.type(step.input)));
-  kernel.constant("CHANNELS", sizes.channels);
-  kernel.constant("FILTERS", sizes.filters);
-  kernel.constant("GROUPS", step.groups);
-  for (int axis = 0; axis < 2; ++axis) {
-    const std::string suffix = axis == 0 ? "_Y" : "_X";
-    kernel.constant("KERNEL" + suffix, step.window.kernel[axis]);
-    kernel.constant("STRIDE" + suffix, step.window.strides[axis]);
-    kernel.constant("DILATION" + suffix, step.window.dilations[axis]);
-    kernel.constant("PAD" + suffix, step.window.pads_begin[axis]);
-  }
-  kernel.constant("INPUT_ZERO", step.input_zero);
-  kernel.constant("STORE_PATTERN", static_cast<int>(store_pattern(step)));
-  kernel.size("batch", sizes.batch);
-  kernel.size("in_height", sizes.in_height);
-  kernel.size("in_width", sizes.in_width);
-  kernel.divisor("out_height", sizes.out_height);
-  kernel.divisor("out_width", sizes.out_width);
-  if (const std::optional<Pooling>& pooling = kernel.context().pooling) add_pooling(*pooling, kernel);
-  kernel.code(EpilogueWriter(step, kernel, in_runs).write());
-}
-
-void add_conv_input(const ConvStep& step, KernelBuilder& kernel) {
-  kernel.pointer("input", step.input);
-  const char* const names[] = {"input_n", "input_y", "input_x", "input_c"};
-  for (int axis = 0; axis < step.input.rank(); ++axis) kernel.size(names[axis], step.input.strides[axis]);
+void add_stores(Stores stores, int64_t channels, KernelBuilder& kernel, const std::optional<Forwarded>& forwarded,
+                bool in_runs) {
+  kernel.constant("STORE_PATTERN", static_cast<int>(store_pattern(stores)));
+  kernel.code(EpilogueWriter(stores, channels, kernel, forwarded, in_runs).write());
 }
 
 }  // namespace kiln::cuda

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,30 +11,10 @@
 
 namespace kiln::cuda {
 
-/// Results of one of a convolution's stores, which further work takes while they are in registers.
-struct Handover {
-  size_t store = 0;
-  int64_t first_filter = 0;  ///< the filter whose result is the first channel taken
-  bool is_stored = true;     ///< whether something else needs the store's results in memory
-};
-
-/// A 1x1 convolution that is to run in the epilogue of another.
-struct Follower : Handover {
-  const ConvStep* step = nullptr;
-};
-
-/// A maximum over 2x2 squares that is to run in a convolution's epilogue.
-struct Pooling : Handover {
-  View destination;  ///< [N, H, W, C]
-};
-
 struct StepContext {
   const Plan& plan;
   const Gpu& gpu;
-  bool half = false;     ///< arithmetic may be FP16
   bool dynamic = false;  ///< the source must not depend on batch, height or width
-  std::optional<Follower> follower;
-  std::optional<Pooling> pooling;
   /// If not empty, a tactic with very many candidates may offer only those with these names.
   std::span<const std::string> wanted;
 };

@@ -18,7 +18,7 @@ std::string wgmma_function(int filters, bool int8, bool from_memory) {
            : fmt::format("m64n{}k16.f32.f16.f16 {{{}}}, {}, %{}, p, 1, 1, 0{}", filters, sums, left, count,
                          from_memory ? ", 0" : "");
   return fmt::format(
-      "DEVICE void wgmma(Sum (&d)[{}], {}, uint64_t b, int adds) {{\n"
+      "DEVICE void wgmma(Accumulator (&d)[{}], {}, uint64_t b, int adds) {{\n"
       "  asm volatile(\"{{.reg .pred p; setp.ne.b32 p, %{}, 0; wgmma.mma_async.sync.aligned.{};}}\""
       " : {} : \"l\"(b), \"r\"(adds), {});\n}}\n",
       count, from_memory ? "uint64_t a" : "const uint32_t (&a)[4]", count + 1, instruction, bindings,

@@ -34,7 +34,7 @@ struct Int {
 };
 
 // A pixel of a batch of pictures.
-struct Spot {
+struct Position {
   int n, y, x;
   bool valid;
 };
@@ -49,8 +49,8 @@ struct Divisor {
 DEVICE int operator/(int n, const Divisor& d) { return (__umulhi(n, d.multiplier) + n) >> d.shift; }
 DEVICE int operator%(int n, const Divisor& d) { return n - n / d * d.value; }
 
-// From sm_90 on, a kernel starts while the one before it still runs. Every kernel must call this before it reads
-// anything but constants, and before it writes anything: the arena reuses memory.
+// Under programmatic dependent launch, from sm_90 on, a kernel starts while the one before it still runs. Every kernel
+// must call this before it reads anything but constants, and before it writes anything: the arena reuses memory.
 DEVICE void wait_for_inputs() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -59,7 +59,7 @@ DEVICE void wait_for_inputs() {
 
 // Lets the next kernel start, once every block of this one has called it or ended. Best called just after
 // wait_for_inputs(): any sooner, and a queue of waiting kernels crowds the GPU.
-DEVICE void let_next_start() {
+DEVICE void launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
@@ -68,7 +68,7 @@ DEVICE void let_next_start() {
 // How a kernel begins that has nothing to prepare.
 DEVICE void begin_kernel() {
   wait_for_inputs();
-  let_next_start();
+  launch_dependents();
 }
 
 // The host turns this into an error. The kernel must skip the access.

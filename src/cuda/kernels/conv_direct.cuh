@@ -8,7 +8,8 @@ constexpr bool DEPTHWISE = GROUP_CHANNELS == 1 && GROUP_FILTERS == 1;
 constexpr int SPAN = (PIXELS - 1) * STRIDE_X + (KERNEL_X - 1) * DILATION_X + 1;
 
 // Adds one row of taps for one pack of channels. `row` is the offset of that pack at column 0.
-DEVICE void add_row(const Args& args, Offset row, bool inside, int left, const Sum* weights, Sum (&sums)[PIXELS][V]) {
+DEVICE void add_row(const Args& args, Offset row, bool inside, int left, const Accumulator* weights,
+                    Accumulator (&sums)[PIXELS][V]) {
   Pack<Input, INPUT_WIDTH> packs[SPAN];
 #pragma unroll
   for (int i = 0; i < SPAN; ++i) {
@@ -48,7 +49,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4) kernel(const Args args)
   for (int p = 0; p < PIXELS; ++p) {
     if (x + p < args.out_width) operands[p] = fetch<V>(args, locate(args, n, y, x + p), filter);
   }
-  Sum sums[PIXELS][V] = {};
+  Accumulator sums[PIXELS][V] = {};
   constexpr int UNROLLED = KERNEL_Y * SPAN <= 27 ? KERNEL_Y : 1;
 #pragma unroll 1
   for (int c = 0; c < GROUP_CHANNELS; c += INPUT_WIDTH) {

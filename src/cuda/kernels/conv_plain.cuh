@@ -6,11 +6,11 @@
 
 constexpr int GROUP_CHANNELS = CHANNELS / GROUPS, GROUP_FILTERS = FILTERS / GROUPS;
 constexpr int WEIGHT_PITCH = GROUPS * GROUP_PITCH;
-constexpr bool INTEGERS = !is_same<Sum, float>;
+constexpr bool INTEGERS = !is_same<Accumulator, float>;
 
 // An input element as it is multiplied.
 template <class Element>
-DEVICE Sum centred(Element value) {
+DEVICE Accumulator centred(Element value) {
   if constexpr (INTEGERS) {
     return value - INPUT_ZERO;
   } else {
@@ -20,7 +20,7 @@ DEVICE Sum centred(Element value) {
 
 // `args.scale` is only named where it exists.
 template <int V, class Arguments>
-DEVICE void finish_sums(const Arguments& args, const Place& place, int filter, const Sum (&sums)[V],
+DEVICE void finish_sums(const Arguments& args, const Place& place, int filter, const Accumulator (&sums)[V],
                         const Operands<V>& operands) {
   const auto bias = load_pack<V>(args.bias + filter);
   float results[V];

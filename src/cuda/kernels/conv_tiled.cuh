@@ -53,7 +53,7 @@ struct Patches {
   DEVICE void put(Stage<TILE_M>& stage) const {
 #pragma unroll
     for (int j = 0; j < PACKS; ++j) {
-      Sum* const first = stage.at(first_depth + j * DEPTH_STEP, pixel);
+      Accumulator* const first = stage.at(first_depth + j * DEPTH_STEP, pixel);
 #pragma unroll
       for (int p = 0; p < PIXELS; ++p) {
 #pragma unroll
@@ -69,8 +69,8 @@ struct Filters {
   static constexpr int PACKS = (TILE_K + DEPTH_STEP - 1) / DEPTH_STEP;
 
   int depth, column;
-  const Sum* first;
-  Pack<Sum, 4> packs[PACKS];
+  const Accumulator* first;
+  Pack<Accumulator, 4> packs[PACKS];
 
   // Columns past the group's end repeat its last pack, and their results are dropped.
   DEVICE Filters(const Args& args, int first_filter, int group)
@@ -90,7 +90,7 @@ struct Filters {
     if (k + AHEAD >= DEPTH || column % 8 != 0) return;
 #pragma unroll
     for (int j = 0; j < PACKS; ++j) {
-      const Sum* const later = first + (k + AHEAD + j * DEPTH_STEP) * WEIGHT_PITCH;
+      const Accumulator* const later = first + (k + AHEAD + j * DEPTH_STEP) * WEIGHT_PITCH;
       asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(later)));
     }
   }
@@ -99,7 +99,7 @@ struct Filters {
     if (!takes_part()) return;
 #pragma unroll
     for (int j = 0; j < PACKS; ++j)
-      *reinterpret_cast<Pack<Sum, 4>*>(stage.at(depth + j * DEPTH_STEP, column)) = packs[j];
+      *reinterpret_cast<Pack<Accumulator, 4>*>(stage.at(depth + j * DEPTH_STEP, column)) = packs[j];
   }
 };
 
@@ -113,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) kernel(const Args args)
   wait_for_inputs();
 
   constexpr int V = OUTPUT_WIDTH;
-  multiply_tile<V, DOWN_COLUMNS>(DEPTH, patches, filters, [&](int row, int column, const Sum(&sums)[V]) {
+  multiply_tile<V, DOWN_COLUMNS>(DEPTH, patches, filters, [&](int row, int column, const Accumulator(&sums)[V]) {
     int n = first_pixel + row;
     const int x = split(n, args.out_width), y = split(n, args.out_height);
     if (n >= args.batch || first_filter + column >= GROUP_FILTERS) return;

@@ -13,9 +13,9 @@ constexpr int BANDS_N = THREAD_N / 4, BAND_COLUMNS = TILE_N / BANDS_N;
 template <int OUTER>
 struct Stage {
   static constexpr int SKEW = OUTER > 32 ? 8 : 4;
-  alignas(16) Sum items[TILE_K * OUTER + TILE_K / 4 * SKEW];
+  alignas(16) Accumulator items[TILE_K * OUTER + TILE_K / 4 * SKEW];
 
-  DEVICE Sum* at(uint32_t k, int i) { return items + k * OUTER + k / 4 * SKEW + i; }
+  DEVICE Accumulator* at(uint32_t k, int i) { return items + k * OUTER + k / 4 * SKEW + i; }
 };
 
 union TileMemory {
@@ -23,11 +23,11 @@ union TileMemory {
     Stage<TILE_M> a[2];
     Stage<TILE_N> b[2];
   } stages;
-  alignas(16) Sum results[SLICES][BAND_ROWS][TILE_N + 4];
+  alignas(16) Accumulator results[SLICES][BAND_ROWS][TILE_N + 4];
 };
 
 template <int COUNT, int OUTER>
-DEVICE void read_fragment(Sum (&values)[COUNT], const Sum* first) {
+DEVICE void read_fragment(Accumulator (&values)[COUNT], const Accumulator* first) {
 #pragma unroll
   for (int band = 0; band < COUNT / 4; ++band) {
     const auto pack = load_pack<4>(first + band * (OUTER * 4 / COUNT));
@@ -43,7 +43,7 @@ DEVICE void multiply_tile(int depth, A& a, B& b, Finish finish) {
   __shared__ TileMemory memory;
   const int slice = threadIdx.x / SLICE_THREADS;
   const int row = threadIdx.x % SLICE_THREADS / THREADS_N * 4, column = threadIdx.x % THREADS_N * 4;
-  Sum sums[THREAD_M][THREAD_N] = {};
+  Accumulator sums[THREAD_M][THREAD_N] = {};
 
   a.fetch(0);
   b.fetch(0);
@@ -56,11 +56,11 @@ DEVICE void multiply_tile(int depth, A& a, B& b, Finish finish) {
       a.fetch(k + TILE_K);
       b.fetch(k + TILE_K);
     }
-    const Sum* const rows = memory.stages.a[side].at(slice * SLICE_DEPTH, row);
-    const Sum* const columns = memory.stages.b[side].at(slice * SLICE_DEPTH, column);
+    const Accumulator* const rows = memory.stages.a[side].at(slice * SLICE_DEPTH, row);
+    const Accumulator* const columns = memory.stages.b[side].at(slice * SLICE_DEPTH, column);
 #pragma unroll
     for (int d = 0; d < SLICE_DEPTH; ++d) {
-      Sum x[THREAD_M], y[THREAD_N];
+      Accumulator x[THREAD_M], y[THREAD_N];
       read_fragment<THREAD_M, TILE_M>(x, rows + d * TILE_M + d / 4 * Stage<TILE_M>::SKEW);
       read_fragment<THREAD_N, TILE_N>(y, columns + d * TILE_N + d / 4 * Stage<TILE_N>::SKEW);
 #pragma unroll
@@ -78,8 +78,8 @@ DEVICE void multiply_tile(int depth, A& a, B& b, Finish finish) {
     for (int i = 0; i < 4; ++i) {
 #pragma unroll
       for (int j = 0; j < BANDS_N; ++j) {
-        const Sum* const four = sums[band * 4 + i] + j * 4;
-        const Sum values[] = {four[0], four[1], four[2], four[3]};
+        const Accumulator* const four = sums[band * 4 + i] + j * 4;
+        const Accumulator values[] = {four[0], four[1], four[2], four[3]};
         store_pack(&memory.results[slice][row + i][column + j * BAND_COLUMNS], values);
       }
     }
@@ -89,7 +89,7 @@ DEVICE void multiply_tile(int depth, A& a, B& b, Finish finish) {
     for (uint32_t item = threadIdx.x; item < BAND_ROWS * PACKS; item += THREADS) {
       const int r = DOWN_COLUMNS ? item % BAND_ROWS : item / PACKS;
       const int c = (DOWN_COLUMNS ? item / BAND_ROWS : item % PACKS) * V;
-      Sum totals[V];
+      Accumulator totals[V];
 #pragma unroll
       for (int s = 0; s < SLICES; ++s) {
         const auto pack = load_pack<V>(&memory.results[s][r][c]);

@@ -1,7 +1,7 @@
-// The barriers, bulk copies and warpgroup instructions of sm_90a. Shared memory is named by 32-bit addresses.
+// The mbarriers, TMA copies and wgmma instructions of sm_90a. Shared memory is named by 32-bit addresses.
 #pragma once
 
-struct Barrier {
+struct Mbarrier {
   uint32_t address;
 
   DEVICE void init(int arrivals) const {
@@ -26,15 +26,15 @@ struct Barrier {
   }
 };
 
-// Slots that a producer fills and consumers empty, in turns counted from 0.
+// The stages of a pipeline, which a producer fills and consumers empty, in turns counted from 0.
 template <int SLOTS, int SLOT_BYTES>
 struct Ring {
   static constexpr int BARRIERS = 2 * SLOTS;
   uint32_t memory, barriers;
 
   DEVICE uint32_t slot(uint32_t turn) const { return memory + turn % SLOTS * SLOT_BYTES; }
-  DEVICE Barrier full(uint32_t turn) const { return {barriers + turn % SLOTS * 16}; }
-  DEVICE Barrier empty(uint32_t turn) const { return {barriers + turn % SLOTS * 16 + 8}; }
+  DEVICE Mbarrier full(uint32_t turn) const { return {barriers + turn % SLOTS * 16}; }
+  DEVICE Mbarrier empty(uint32_t turn) const { return {barriers + turn % SLOTS * 16 + 8}; }
   DEVICE void init(int consumers) const {
 #pragma unroll
     for (int turn = 0; turn < SLOTS; ++turn) {
@@ -62,7 +62,7 @@ DEVICE void signal_threads(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-DEVICE void copy_bytes(uint32_t to, const void* from, int bytes, Barrier done) {
+DEVICE void copy_bytes(uint32_t to, const void* from, int bytes, Mbarrier done) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
                "l"(from), "r"(bytes), "r"(done.address)
                : "memory");
@@ -72,7 +72,7 @@ DEVICE void prefetch_bytes(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
-DEVICE void copy_box(uint32_t to, const TensorMap& map, Barrier done, int channel, int row) {
+DEVICE void copy_box(uint32_t to, const TensorMap& map, Mbarrier done, int channel, int row) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];" ::"r"(
           to),
@@ -80,7 +80,7 @@ DEVICE void copy_box(uint32_t to, const TensorMap& map, Barrier done, int channe
       : "memory");
 }
 
-DEVICE void copy_box(uint32_t to, const TensorMap& map, Barrier done, int channel, int x, int y, int n) {
+DEVICE void copy_box(uint32_t to, const TensorMap& map, Mbarrier done, int channel, int x, int y, int n) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),
@@ -88,8 +88,8 @@ DEVICE void copy_box(uint32_t to, const TensorMap& map, Barrier done, int channe
       : "memory");
 }
 
-// One tap of consecutive output pixels: the copy engine pads, strides and goes on into the next row and picture.
-DEVICE void copy_tap(uint32_t to, const TensorMap& map, Barrier done, int channel, int x, int y, int n, int tap_x,
+// One tap of consecutive output pixels: TMA's im2col mode pads, strides and goes on into the next row and picture.
+DEVICE void copy_tap(uint32_t to, const TensorMap& map, Mbarrier done, int channel, int x, int y, int n, int tap_x,
                      int tap_y) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
@@ -115,21 +115,21 @@ DEVICE void send_four(uint32_t to, const T* values, uint32_t barrier) {
       : "memory");
 }
 
-// A wgmma operand: rows swizzled over their whole width, in groups of eight that lie GROUP_BYTES apart. The swizzle
-// goes by the address alone, so an operand may start on any row.
+// A wgmma operand in shared memory: rows swizzled over their whole width, in groups of eight that lie GROUP_BYTES
+// apart. The swizzle goes by the address alone, so an operand may start on any row.
 template <int ROW, int GROUP_BYTES = 8 * ROW>
-struct Operand {
+struct MatrixDescriptor {
   static constexpr uint32_t HIGH = GROUP_BYTES >> 4 | (ROW == 128 ? 1u : ROW == 64 ? 2u : 3u) << 30;
   uint32_t low;
 
-  DEVICE explicit Operand(uint32_t address) : low((address & 0x3ffff) >> 4 | 1 << 16) {}
+  DEVICE explicit MatrixDescriptor(uint32_t address) : low((address & 0x3ffff) >> 4 | 1 << 16) {}
   DEVICE uint64_t at(int offset) const { return uint64_t(HIGH) << 32 | (low + (offset >> 4)); }
 };
 
-DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int PENDING>
-DEVICE void wait_for_products() {
+DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 

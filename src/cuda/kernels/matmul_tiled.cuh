@@ -36,6 +36,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernel(const Args args) {
   Loader<TypeA, TILE_M, A_ALONG_DEPTH> a{tile.a};
   Loader<TypeB, TILE_N, B_ALONG_DEPTH> b{tile.b};
   begin_kernel();
-  multiply_tile<1, false>(args.depth, a, b,
-                          [&](int row, int column, const Sum(&sums)[1]) { tile.store(args, row, column, sums); });
+  multiply_tile<1, false>(
+      args.depth, a, b, [&](int row, int column, const Accumulator(&sums)[1]) { tile.store(args, row, column, sums); });
 }

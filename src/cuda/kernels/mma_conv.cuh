@@ -1,33 +1,24 @@
-// Convolution on the tensor cores of sm_75 and later, as an implicit matrix product.
-//
-// A filter's taps and channels form one long row of 16-byte units, of which each step takes ROW_BYTES. A block has
-// WARPS_DOWN warps over its pixels, each with SLABS times 16 of them, and the rest of its warps over its filters.
-#include "follower.cuh"
+// Convolution on the tensor cores of sm_75 and later, as an implicit GEMM: how mma_main_loop.cuh gets pixels and
+// weights. A filter's taps and channels form one long row of 16-byte units.
+#include "fused_pointwise.cuh"
+#include "mma_stage.cuh"
 
-constexpr int THREADS = 32 * WARPS_DOWN * BLOCK_FILTERS / WARP_FILTERS, BLOCK_PIXELS = WARPS_DOWN * SLABS * 16;
-constexpr int UNIT_CHANNELS = 16 / sizeof(Factor), TAP_UNITS = (CHANNELS + UNIT_CHANNELS - 1) / UNIT_CHANNELS;
-constexpr int ROW_UNITS = ROW_BYTES / 16, PASS_ROWS = THREADS / ROW_UNITS;
-constexpr int PIXEL_PASSES = BLOCK_PIXELS / PASS_ROWS, WEIGHT_PASSES = (BLOCK_FILTERS + PASS_ROWS - 1) / PASS_ROWS;
-constexpr int WEIGHTS_AT = BLOCK_PIXELS * ROW_BYTES, STAGE_BYTES = WEIGHTS_AT + BLOCK_FILTERS * ROW_BYTES;
-static_assert(BLOCK_PIXELS % PASS_ROWS == 0 && PASS_ROWS % 8 == 0);
+constexpr int UNIT_CHANNELS = 16 / sizeof(Operand), TAP_UNITS = (CHANNELS + UNIT_CHANNELS - 1) / UNIT_CHANNELS;
+constexpr int PASS_ROWS = THREADS / ROW_UNITS;
+constexpr int PIXEL_PASSES = BLOCK_ROWS / PASS_ROWS, WEIGHT_PASSES = (BLOCK_COLUMNS + PASS_ROWS - 1) / PASS_ROWS;
+static_assert(BLOCK_ROWS % PASS_ROWS == 0 && PASS_ROWS % 8 == 0);
 
 using Unit = Pack<uint32_t, 4>;
 
-// Spreads a column of units over all banks.
-DEVICE int swizzled(int row, int unit) {
-  const int offset = row * ROW_BYTES + unit * 16;
-  return offset ^ (offset >> 7 & (ROW_UNITS - 1)) << 4;
-}
-
 #ifdef POOLED
 // Counts through patches of two rows of eight.
-DEVICE Spot pixel_spot(const Args& args, int index) {
+DEVICE Position row_position(const Args& args, int index) {
   const int patch = index >> 4, row = patch / args.patches_x, n = row / args.patches_y;
   const int y = (row - n * args.patches_y) * 2 + (index >> 3 & 1), x = (patch - row * args.patches_x) * 8 + (index & 7);
   return {n, y, x, n < args.batch && y < args.out_height && x < args.out_width};
 }
 #else
-DEVICE Spot pixel_spot(const Args& args, int index) { return nth_spot(args, index); }
+DEVICE Position row_position(const Args& args, int index) { return nth_position(args, index); }
 #endif
 
 // Brings a step's pixels and weights to shared memory: directly if ASYNC, else through registers.
@@ -36,16 +27,16 @@ class Loader {
   DEVICE Loader(const Args& args, char* memory, int first_pixel, int filter_tile)
       : args_(args),
         memory_(memory),
-        weights_(reinterpret_cast<const Unit*>(args.weights) + size_t(filter_tile) * STEPS * BLOCK_FILTERS * ROW_UNITS +
+        weights_(reinterpret_cast<const Unit*>(args.weights) + size_t(filter_tile) * STEPS * BLOCK_COLUMNS * ROW_UNITS +
                  threadIdx.x) {
 #pragma unroll
     for (int pass = 0; pass < PIXEL_PASSES; ++pass) {
-      const Spot wanted = pixel_spot(args, first_pixel + pass * PASS_ROWS + threadIdx.x / ROW_UNITS);
-      const Spot spot = wanted.valid ? wanted : Spot{};
+      const Position wanted = row_position(args, first_pixel + pass * PASS_ROWS + threadIdx.x / ROW_UNITS);
+      const Position position = wanted.valid ? wanted : Position{};
       Origin& origin = origins_[pass];
-      origin.y = spot.y * STRIDE_Y - PAD_Y;
-      origin.x = spot.x * STRIDE_X - PAD_X;
-      origin.offset = spot.n * args.input_n + origin.y * args.input_y + origin.x * args.input_x;
+      origin.y = position.y * STRIDE_Y - PAD_Y;
+      origin.x = position.x * STRIDE_X - PAD_X;
+      origin.offset = position.n * args.input_n + origin.y * args.input_y + origin.x * args.input_x;
     }
   }
 
@@ -74,7 +65,7 @@ class Loader {
 #pragma unroll
     for (int pass = 0; pass < WEIGHT_PASSES; ++pass) {
       if (!has_weights(pass)) continue;
-      const Unit* from = weights_ + step * BLOCK_FILTERS * ROW_UNITS + pass * THREADS;
+      const Unit* from = weights_ + step * BLOCK_COLUMNS * ROW_UNITS + pass * THREADS;
       if constexpr (ASYNC) {
         copy(weight_place(step, pass), from, 16);
       } else {
@@ -110,14 +101,14 @@ class Loader {
   };
 
   static DEVICE bool has_weights(int pass) {
-    return (pass + 1) * PASS_ROWS <= BLOCK_FILTERS || pass * THREADS + threadIdx.x < BLOCK_FILTERS * ROW_UNITS;
+    return (pass + 1) * PASS_ROWS <= BLOCK_COLUMNS || pass * THREADS + threadIdx.x < BLOCK_COLUMNS * ROW_UNITS;
   }
   DEVICE Unit* pixel_place(int step, int pass) const {
     const int place = swizzled(threadIdx.x / ROW_UNITS, threadIdx.x % ROW_UNITS) + pass * PASS_ROWS * ROW_BYTES;
     return reinterpret_cast<Unit*>(memory_ + uint32_t(step) % STAGES * STAGE_BYTES + place);
   }
   DEVICE Unit* weight_place(int step, int pass) const {
-    return reinterpret_cast<Unit*>(memory_ + uint32_t(step) % STAGES * STAGE_BYTES + WEIGHTS_AT) + pass * THREADS +
+    return reinterpret_cast<Unit*>(memory_ + uint32_t(step) % STAGES * STAGE_BYTES + B_AT) + pass * THREADS +
            threadIdx.x;
   }
 
@@ -136,7 +127,7 @@ class Loader {
       decltype(widen(Input{})) values[UNIT_CHANNELS];
 #pragma unroll
       for (int i = 0; i < UNIT_CHANNELS; ++i) values[i] = i < count ? widen(from[i * args_.input_c]) : 0;
-      Pack<Factor, UNIT_CHANNELS> pack;
+      Pack<Operand, UNIT_CHANNELS> pack;
       pack.set(values);
 #pragma unroll
       for (int i = 0; i < 4; ++i) unit.items[i] = pack.words[i];
@@ -151,68 +142,4 @@ class Loader {
   Unit pixel_units_[PIXEL_PASSES], weight_units_[WEIGHT_PASSES];
 };
 
-DEVICE void multiply(uint32_t stage, int first_row, int first_column, Sum (&sums)[SLABS][WARP_SUMS]) {
-  const int lane = threadIdx.x % 32;
-  const int a_place = swizzled(first_row + lane % 16, lane / 16);
-  const int b_place = swizzled(first_column + lane / 16 * 8 + lane % 8, lane / 8 % 2);
-#pragma unroll
-  for (int k = 0; k < ROW_BYTES; k += 32) {
-    uint32_t a[SLABS][4];
-#pragma unroll
-    for (int slab = 0; slab < SLABS; ++slab) load_matrices(a[slab], stage + (a_place ^ k) + slab * 16 * ROW_BYTES);
-#pragma unroll
-    for (int column = 0; column < WARP_FILTERS; column += 16) {
-      uint32_t b[4];
-      load_matrices(b, stage + WEIGHTS_AT + (b_place ^ k) + column * ROW_BYTES);
-#pragma unroll
-      for (int slab = 0; slab < SLABS; ++slab) {
-        mma(&sums[slab][column / 2], a[slab], b[0], b[1]);
-        mma(&sums[slab][column / 2 + 4], a[slab], b[2], b[3]);
-      }
-    }
-  }
-}
-
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) kernel(const Args args) {
-  extern __shared__ __align__(128) char memory[];
-  constexpr int FILTER_TILES = PADDED_FILTERS / BLOCK_FILTERS;
-  const int tile = args.backward ? gridDim.x - 1 - blockIdx.x : blockIdx.x, warp = threadIdx.x / 32;
-  const int first_pixel = tile / FILTER_TILES * BLOCK_PIXELS, first_filter = first_filter_of(tile % FILTER_TILES);
-  const int first_row = warp % WARPS_DOWN * SLABS * 16,
-            first_column = threadIdx.x % THREADS / 32 / WARPS_DOWN * WARP_FILTERS;
-  Loader loader(args, memory, first_pixel, tile % FILTER_TILES);
-  begin_kernel();
-#pragma unroll
-  for (int step = 0; step < STAGES - 1; ++step) {
-    if (step < STEPS) loader.begin(step);
-    if (step < STEPS) loader.end(step);
-    loader.commit();
-  }
-  float* table = reinterpret_cast<float*>(memory + TABLE_AT);
-  Epilogue::load_table(args, table, first_filter, threadIdx.x, THREADS);
-
-  Sum sums[SLABS][WARP_SUMS] = {};
-#pragma unroll 1
-  for (int step = 0; step < STEPS; ++step) {
-    const int ahead = step + STAGES - 1;
-    loader.wait();
-    if (ahead < STEPS) loader.begin(ahead);
-    loader.commit();
-    multiply(uint32_t(__cvta_generic_to_shared(memory)) + uint32_t(step) % STAGES * STAGE_BYTES, first_row,
-             first_column, sums);
-    if (ahead < STEPS) loader.end(ahead);
-  }
-
-  if constexpr (STAGING_BYTES > 0) __syncthreads();  // staging takes the stages' memory
-#pragma unroll
-  for (int slab = 0; slab < SLABS; ++slab) {
-    Epilogue epilogue;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      epilogue.place(args, half,
-                     pixel_spot(args, first_pixel + first_row + slab * 16 + half * 8 + threadIdx.x % 32 / 4));
-    }
-    epilogue.prefetch(args, first_filter + first_column);
-    epilogue.finish(args, sums[slab], table + first_column, first_filter + first_column, memory + warp * STAGING_BYTES);
-  }
-}
+#include "mma_main_loop.cuh"

@@ -1,5 +1,5 @@
 // Maxima over growing squares. A block keeps LANES packs of channels of a region in shared memory, and widens their
-// maxima along rows and then columns for each stage. The region is its tile and a halo, or the whole picture.
+// maxima along rows and then columns for each level. The region is its tile and a halo, or the whole picture.
 #include "larger.cuh"
 
 using Cell = Pack<Element, WIDTH>;
@@ -34,7 +34,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) kernel(const Args arg
     if (active[i]) value[i] = load_pack<WIDTH>(input(args).at(picture, channel, top + y[i], left + x[i]));
   }
 
-  for_each_stage(args, [&](int, auto growth, auto, auto output) {
+  for_each_level(args, [&](int, auto growth, auto, auto output) {
     constexpr int RADIUS = decltype(growth)::value;
 #pragma unroll
     for (int i = 0; i < CELLS; ++i) {

@@ -25,12 +25,12 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1) kernel(const Args 
     for (int d = 0; d <= REACH; ++d) pairs[d] = d == 0 ? at_row(y) : larger(at_row(y - d), at_row(y + d));
 #pragma unroll
     for (int d = 1; d <= REACH; ++d) pairs[d] = larger(pairs[d], pairs[d - 1]);
-    for_each_stage(args, [&](int stage, auto, auto radius, auto) { mine[stage * cells] = pairs[radius.value]; });
+    for_each_level(args, [&](int level, auto, auto radius, auto) { mine[level * cells] = pairs[radius.value]; });
   }
   __syncthreads();
   if (!active || uint32_t(column - tile_left) >= args.tile_width) return;
-  for_each_stage(args, [&](int stage, auto, auto radius, auto output) {
-    const Cell* const cell = mine + stage * cells;
+  for_each_level(args, [&](int level, auto, auto radius, auto output) {
+    const Cell* const cell = mine + level * cells;
     *reinterpret_cast<Cell*>(output.at(picture, channel, y, column)) =
         largest_around<decltype(radius)::value>(*cell, cell, x, width, LANES);
   });

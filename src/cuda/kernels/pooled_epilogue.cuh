@@ -11,20 +11,20 @@ using PooledEpilogue = TileEpilogue;
 
 class PooledEpilogue : public TileEpilogue {
  public:
-  DEVICE void place(const Args& args, int half, const Spot& spot) {
-    TileEpilogue::place(args, half, spot);
+  DEVICE void place(const Args& args, int half, const Position& position) {
+    TileEpilogue::place(args, half, position);
     if (half == 1) {
-      has_lower_ = spot.valid;
+      has_lower_ = position.valid;
       return;
     }
-    const int y = spot.y / 2, x = spot.x / 2;
-    stores_ = spot.valid && threadIdx.x % 8 < 4 && y < args.pooled_height && x < args.pooled_width;
-    has_right_ = spot.x + 1 < args.out_width;
-    offset_ = spot.n * args.pooled_n + y * args.pooled_y + x * args.pooled_x;
+    const int y = position.y / 2, x = position.x / 2;
+    stores_ = position.valid && threadIdx.x % 8 < 4 && y < args.pooled_height && x < args.pooled_width;
+    has_right_ = position.x + 1 < args.out_width;
+    offset_ = position.n * args.pooled_n + y * args.pooled_y + x * args.pooled_x;
   }
 
   template <class Keep = KeepNothing>
-  DEVICE void finish(const Args& args, const Sum (&sums)[WARP_SUMS], const float* table, int first_filter,
+  DEVICE void finish(const Args& args, const Accumulator (&sums)[ACCUMULATORS], const float* table, int first_filter,
                      char* staging, Keep keep = {}) {
     uint32_t upper[8 * sizeof(Kept) / 4];
     TileEpilogue::finish(args, sums, table, first_filter, staging, [&](int span, int half, auto results) {

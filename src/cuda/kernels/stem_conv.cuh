@@ -10,7 +10,7 @@
 #include "pooled_epilogue.cuh"
 
 constexpr int TAPS = KERNEL_Y * KERNEL_X, STEPS = (TAPS + 3) / 4;
-constexpr int WARPS_ACROSS = BLOCK_FILTERS / WARP_FILTERS, WARPS_DOWN = THREADS / 32 / WARPS_ACROSS;
+constexpr int WARPS_ACROSS = BLOCK_COLUMNS / WARP_COLUMNS, WARPS_DOWN = THREADS / 32 / WARPS_ACROSS;
 constexpr int WINDOW_HEIGHT = (TILE_HEIGHT - 1) * STRIDE_Y + (KERNEL_Y - 1) * DILATION_Y + 1;
 constexpr int WINDOW_WIDTH = (TILE_WIDTH - 1) * STRIDE_X + (KERNEL_X - 1) * DILATION_X + 1;
 // A thread keeps one column of the window's body, so its addresses differ by constants. The rim is what is left.
@@ -93,25 +93,25 @@ class Multiplier {
  public:
   DEVICE Multiplier(const Args& args, char* memory, int) : weights_(uint32_t(__cvta_generic_to_shared(memory))) {
     using Unit = Pack<uint32_t, 4>;
-    constexpr int UNITS = STEPS * BLOCK_FILTERS * 2;
+    constexpr int UNITS = STEPS * BLOCK_COLUMNS * 2;
     for (int i = threadIdx.x; i < UNITS; i += THREADS) {
       reinterpret_cast<Unit*>(memory)[i] = reinterpret_cast<const Unit*>(args.weights)[blockIdx.y * UNITS + i];
     }
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
 
-  DEVICE void multiply(const uint32_t (&pixels)[STEPS][4], float (&sums)[WARP_SUMS]) const {
-    begin_products();
+  DEVICE void multiply(const uint32_t (&pixels)[STEPS][4], float (&sums)[ACCUMULATORS]) const {
+    wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < STEPS; ++step) wgmma(sums, pixels[step], weights_.at(step * BLOCK_FILTERS * 32), step);
-    commit_products();
-    wait_for_products<0>();
+    for (int step = 0; step < STEPS; ++step) wgmma(sums, pixels[step], weights_.at(step * BLOCK_COLUMNS * 32), step);
+    wgmma_commit();
+    wgmma_wait<0>();
 #pragma unroll
     for (float& sum : sums) pin(sum);
   }
 
  private:
-  Operand<32> weights_;
+  MatrixDescriptor<32> weights_;
 };
 #else
 // The weights stay in registers.
@@ -119,12 +119,12 @@ class Multiplier {
  public:
   DEVICE Multiplier(const Args& args, char*, int first_column) {
     const FourHalves* mine = reinterpret_cast<const FourHalves*>(args.weights) +
-                             (blockIdx.y * STEPS * BLOCK_FILTERS + first_column) * 4 + threadIdx.x % 32;
+                             (blockIdx.y * STEPS * BLOCK_COLUMNS + first_column) * 4 + threadIdx.x % 32;
 #pragma unroll
-    for (int i = 0; i < STEPS * TILES; ++i) weights_[i] = mine[(i / TILES * BLOCK_FILTERS + i % TILES * 8) * 4];
+    for (int i = 0; i < STEPS * TILES; ++i) weights_[i] = mine[(i / TILES * BLOCK_COLUMNS + i % TILES * 8) * 4];
   }
 
-  DEVICE void multiply(const uint32_t (&pixels)[STEPS][4], float (&sums)[WARP_SUMS]) const {
+  DEVICE void multiply(const uint32_t (&pixels)[STEPS][4], float (&sums)[ACCUMULATORS]) const {
 #pragma unroll
     for (float& sum : sums) sum = 0;
 #pragma unroll
@@ -133,7 +133,7 @@ class Multiplier {
   }
 
  private:
-  static constexpr int TILES = WARP_FILTERS / 8;
+  static constexpr int TILES = WARP_COLUMNS / 8;
   FourHalves weights_[STEPS * TILES];
 };
 #endif
@@ -143,8 +143,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) kernel(cons
   FourHalves* window = reinterpret_cast<FourHalves*>(memory + WINDOW_AT);
   float* table = reinterpret_cast<float*>(memory + TABLE_AT);
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  const int first_column = threadIdx.x / 32 % WARPS_ACROSS * WARP_FILTERS;
-  const int block_filter = first_filter_of(blockIdx.y);
+  const int first_column = threadIdx.x / 32 % WARPS_ACROSS * WARP_COLUMNS;
+  const int block_filter = first_column_of(blockIdx.y);
 
   const Multiplier multiplier(args, memory, first_column);
   int tap_places[STEPS];
@@ -186,7 +186,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) kernel(cons
         pixels[i / 2][i % 2] = pixel[0];
         pixels[i / 2][i % 2 + 2] = pixel[1];
       }
-      float sums[WARP_SUMS];
+      float sums[ACCUMULATORS];
       multiplier.multiply(pixels, sums);
       epilogue.finish(args, sums, table + first_column, block_filter + first_column,
                       memory + STAGING_AT + warp * STAGING_BYTES);

@@ -1,25 +1,16 @@
-// Finishes what tensor cores leave in a warp's registers: 16 pixels by WARP_FILTERS filters.
+// Finishes what tensor cores leave in a warp's registers: 16 pixels by WARP_COLUMNS channels.
 //
 // A lane has two pixels, lane / 4 and eight further on, and two of every eight columns. The filters are packed in an
 // order that makes those columns 8 neighbouring channels of every 32 (4 of a last 16), which one instruction stores.
-// Included once for a convolution, and once more in the namespace of its follower.
+// Included once for a convolution, and once more in the namespace of a fused pointwise one.
 
 constexpr int PACKS = 0, ALONG_CHANNELS = 1;  // values of STORE_PATTERN
-constexpr int WARP_SUMS = WARP_FILTERS / 2, WHOLE_SPANS = WARP_FILTERS / 32, SPANS = (WARP_FILTERS + 31) / 32;
-constexpr int BIAS_CLASSES = BEFORE_Y * AFTER_Y * BEFORE_X * AFTER_X;
+constexpr int ACCUMULATORS = WARP_COLUMNS / 2, WHOLE_SPANS = WARP_COLUMNS / 32, SPANS = (WARP_COLUMNS + 31) / 32;
 constexpr int TABLE_ROWS = BIAS_CLASSES + SCALED;
 
 // The bound tells the compiler that no channel lies past the last tile.
-DEVICE int first_filter_of(uint32_t tile) {
-  return min(tile, uint32_t(PADDED_FILTERS / BLOCK_FILTERS - 1)) * BLOCK_FILTERS;
-}
-
-// Padding is read as 0 rather than as the zero point, so the bias depends on how many taps lie outside on each side.
-template <int KERNEL, int STRIDE, int DILATION, int PAD, int BEFORE, int AFTER>
-DEVICE int border_class(int position, int size) {
-  const int start = position * STRIDE - PAD, excess = start + (KERNEL - 1) * DILATION - (size - 1);
-  const auto taps = [](int distance) { return (max(distance, 0) + DILATION - 1) / DILATION; };
-  return min(taps(-start), BEFORE - 1) * AFTER + min(taps(excess), AFTER - 1);
+DEVICE int first_column_of(uint32_t tile) {
+  return min(tile, uint32_t(PADDED_COLUMNS / BLOCK_COLUMNS - 1)) * BLOCK_COLUMNS;
 }
 
 struct KeepNothing {
@@ -34,7 +25,7 @@ struct Pixel {
 };
 
 // Counts through all pictures, row by row.
-DEVICE Spot nth_spot(const Args& args, int index) {
+DEVICE Position nth_position(const Args& args, int index) {
   const int row = index / args.out_width, n = row / args.out_height;
   return {n, row - n * args.out_height, index - row * args.out_width, n < args.batch};
 }
@@ -61,17 +52,15 @@ class TileEpilogue {
   // Copies the block's columns of the table: the biases of each class, then the scales.
   static DEVICE void load_table(const Args& args, float* table, int first_filter, int thread, int threads) {
 #pragma unroll 1
-    for (int i = thread; i < TABLE_ROWS * BLOCK_FILTERS; i += threads) {
-      table[i] = args.table[i / BLOCK_FILTERS * PADDED_FILTERS + first_filter + i % BLOCK_FILTERS];
+    for (int i = thread; i < TABLE_ROWS * BLOCK_COLUMNS; i += threads) {
+      table[i] = args.table[i / BLOCK_COLUMNS * PADDED_COLUMNS + first_filter + i % BLOCK_COLUMNS];
     }
   }
 
   // Names one of the lane's two pixels. One past the edge is computed as the very first is, and not stored.
-  DEVICE void place(const Args& args, int half, const Spot& spot) {
-    const int row = border_class<KERNEL_Y, STRIDE_Y, DILATION_Y, PAD_Y, BEFORE_Y, AFTER_Y>(spot.y, args.in_height);
-    const int column = border_class<KERNEL_X, STRIDE_X, DILATION_X, PAD_X, BEFORE_X, AFTER_X>(spot.x, args.in_width);
-    pixels_[half] = {spot.valid ? locate(args, spot.n, spot.y, spot.x) : Place{},
-                     BIAS_CLASSES > 1 ? row * BEFORE_X * AFTER_X + column : 0, spot.valid};
+  DEVICE void place(const Args& args, int half, const Position& position) {
+    pixels_[half] = {position.valid ? locate(args, position.n, position.y, position.x) : Place{},
+                     bias_class_of(args, position), position.valid};
   }
 
   // Starts the loads of other tensors, which finish() needs. The earlier, the more of their latency is hidden.
@@ -94,9 +83,9 @@ class TileEpilogue {
   }
 
   // `table` and `first_filter` are those of the warp's first column. `staging` is STAGING_BYTES of the warp's own.
-  // Where results are stored in packs, `keep(span, half, pack)` gets those that a follower takes.
+  // Where results are stored in packs, `keep(span, half, pack)` gets those that fused steps take.
   template <class Keep = KeepNothing>
-  DEVICE void finish(const Args& args, const Sum (&sums)[WARP_SUMS], const float* table, int first_filter,
+  DEVICE void finish(const Args& args, const Accumulator (&sums)[ACCUMULATORS], const float* table, int first_filter,
                      char* staging, Keep keep = {}) {
     if constexpr (RUN_LENGTH > 0) {
       finish_in_runs(args, sums, table, first_filter, reinterpret_cast<Kept*>(staging));
@@ -129,7 +118,7 @@ class TileEpilogue {
     if constexpr (is_same<Named, int>) {
       return first_filter + column;
     } else {
-      return {first_filter / WARP_FILTERS, column};
+      return {first_filter / WARP_COLUMNS, column};
     }
   }
 
@@ -142,12 +131,13 @@ class TileEpilogue {
   DEVICE Operands<4>& operands(Int<4>, int, int half) { return last_[half]; }
 
   template <int V>
-  DEVICE void add_bias(const Sum (&sums)[WARP_SUMS], const float* table, int span, float (&values)[2][V]) const {
+  DEVICE void add_bias(const Accumulator (&sums)[ACCUMULATORS], const float* table, int span,
+                       float (&values)[2][V]) const {
     const float* mine = table + column<V>(span);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const auto bias = load_pack<V>(mine + pixels_[half].bias_class * BLOCK_FILTERS);
-      const auto scale = load_pack<V>(mine + (TABLE_ROWS - 1) * BLOCK_FILTERS);
+      const auto bias = load_pack<V>(mine + pixels_[half].bias_class * BLOCK_COLUMNS);
+      const auto scale = load_pack<V>(mine + (TABLE_ROWS - 1) * BLOCK_COLUMNS);
 #pragma unroll
       for (int i = 0; i < V; ++i) {
         const float sum = float(sums[span * 16 + i / 2 * 4 + half * 2 + i % 2]);
@@ -168,7 +158,7 @@ class TileEpilogue {
   }
 
   // Turns each span round in shared memory, so that a lane has one channel of all 16 pixels.
-  DEVICE void finish_along_channels(const Args& args, const Sum (&sums)[WARP_SUMS], const float* table,
+  DEVICE void finish_along_channels(const Args& args, const Accumulator (&sums)[ACCUMULATORS], const float* table,
                                     int first_filter, char* staging) const {
     constexpr int PITCH = 36, BATCH = 8;
     static_assert(STORE_PATTERN != ALONG_CHANNELS || RUN_LENGTH > 0 ||
@@ -195,7 +185,7 @@ class TileEpilogue {
       const Channel channel = channel_at(first_filter, turn * 32 + lane);
       for_each_scope([&](auto scope) {
         constexpr int SCOPE = decltype(scope)::value;
-        if (turn * 32 + lane >= WARP_FILTERS || !takes<SCOPE>(channel)) return;
+        if (turn * 32 + lane >= WARP_COLUMNS || !takes<SCOPE>(channel)) return;
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           Operands<1> fetched[BATCH];
@@ -215,8 +205,8 @@ class TileEpilogue {
 
   // Lays a block's results out in shared memory as they will lie, and copies them in whole sectors: writes to parts
   // of sectors take twice as long.
-  DEVICE void finish_in_runs(const Args& args, const Sum (&sums)[WARP_SUMS], const float* table, int first_filter,
-                             Kept* runs) const {
+  DEVICE void finish_in_runs(const Args& args, const Accumulator (&sums)[ACCUMULATORS], const float* table,
+                             int first_filter, Kept* runs) const {
     const int lane = threadIdx.x % 32;
     for_each_span([&](auto width, int span) {
       constexpr int V = decltype(width)::value;
@@ -234,8 +224,8 @@ class TileEpilogue {
     __syncwarp();
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      Kept* const origin = run_start(args, Place{}, first_filter / WARP_FILTERS);
-      const Offset mine = run_start(args, pixels_[half].place, first_filter / WARP_FILTERS) - origin;
+      Kept* const origin = run_start(args, Place{}, first_filter / WARP_COLUMNS);
+      const Offset mine = run_start(args, pixels_[half].place, first_filter / WARP_COLUMNS) - origin;
       copy_runs(runs + half * 8 * RUN_LENGTH, origin, mine, pixels_[half].valid);
     }
     __syncwarp();

@@ -137,7 +137,7 @@ Kernel::Kernel(const Device& device, std::string_view binary) {
   constexpr int static_shared = 1, most_dynamic_shared = 8;
   int fixed = 0;
   driver().function_attribute(&fixed, static_shared, function_);
-  if (device.gpu.sm >= 70) {
+  if (device.gpu.has(Feature::opt_in_shared_memory)) {
     driver().set_function_attribute(function_, most_dynamic_shared, device.gpu.shared_per_block - fixed);
   }
 }

@@ -68,7 +68,7 @@ DraftLaunch make_tiled_matmul(const Product& product, const FmaTile& tile, const
   KernelBuilder kernel(context);
   tile.add_to(kernel);
   add_operands(product, tile.m, tile.n, kernel);
-  kernel.alias("Sum", is_float(context.plan.type(product.a)) ? "float" : "uint32_t");
+  kernel.alias("Accumulator", is_float(context.plan.type(product.a)) ? "float" : "uint32_t");
   return kernel.finish("matmul_tiled.cuh",
                        {.grid = {product.blocks(tile.m, tile.n), 1, 1}, .threads = FmaTile::threads});
 }
@@ -107,7 +107,7 @@ void offer_matmul(const OpStep& step, const StepContext& context, Candidates& ca
   const DataType a = context.plan.type(product.a), b = context.plan.type(product.b);
   if (size_of(a) > sizeof(float)) return;
   // Two FP32 operands stay FP32: the plan has found that they need the range.
-  if (context.half && context.gpu.sm >= 75 && (a == DataType::float16 || b == DataType::float16)) {
+  if (context.gpu.has(Feature::mma) && (a == DataType::float16 || b == DataType::float16)) {
     for (const MatMulTile tile : {MatMulTile{32, 32, 128}, {64, 64, 32}, {64, 64, 64}, {128, 64, 32}}) {
       candidates.push_back(single_launch(fmt::format("mma-matmul {}x{}x{}", tile.m, tile.n, tile.k), "fp16",
                                          mma_matmul_cycles(product, tile, context.gpu),

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "cuda/tactics/tactic.h"
 #include "cuda/tactics/tensor_core.h"
 
 namespace kiln::cuda {
@@ -8,35 +7,34 @@ namespace {
 
 /// How a convolution is cut up for kernels/mma_conv.cuh.
 struct MmaShape {
-  int warps_down, slabs, warps_across, warp_filters, row_bytes;
+  int warps_down, m_tiles, warps_across, warp_filters, row_bytes;
   int stages = 2, steps = 0, blocks_per_sm = 1, table_at = 0, shared_bytes = 0;
   bool async = false;
 
-  int pixels() const { return warps_down * slabs * 16; }
+  int pixels() const { return warps_down * m_tiles * 16; }
   int filters() const { return warps_across * warp_filters; }
   int threads() const { return warps_down * warps_across * 32; }
   int stage_bytes() const { return (pixels() + filters()) * row_bytes; }
 };
 
-int64_t tap_units(const TensorCoreConv& conv) { return ceil_div(conv.sizes.channels * conv.factor_bytes(), 16); }
+int64_t tap_units(const TensorCoreConv& conv) { return ceil_div(conv.sizes.channels * conv.operand_bytes(), 16); }
 
 int64_t blocks_of(const MmaShape& shape, const TensorCoreConv& conv) {
   const ConvSizes& sizes = conv.sizes;
-  const int64_t pixels = conv.context.pooling
-                             ? sizes.batch * round_up(sizes.out_height, 2) * round_up(sizes.out_width, 8)
-                             : sizes.pixels();
-  return ceil_div(pixels, shape.pixels()) * conv.filter_tiles(shape.filters());
+  const int64_t pixels =
+      conv.fused.pooling ? sizes.batch * round_up(sizes.out_height, 2) * round_up(sizes.out_width, 8) : sizes.pixels();
+  return ceil_div(pixels, shape.pixels()) * conv.column_tiles(shape.filters());
 }
 
 bool fit(MmaShape& shape, const TensorCoreConv& conv) {
   const Gpu& gpu = conv.context.gpu;
   const int pass_rows = shape.threads() * 16 / shape.row_bytes;
   if (shape.pixels() % pass_rows != 0) return false;
-  shape.async = gpu.sm >= 80 && conv.has_aligned_pixels();
+  shape.async = gpu.has(Feature::cp_async) && conv.has_aligned_pixels();
   shape.steps = static_cast<int>(ceil_div(conv.sizes.taps * tap_units(conv) * 16, shape.row_bytes));
   const int in_flight = shape.async ? 0 : shape.stage_bytes() / shape.threads() / 4;
-  const int registers = shape.slabs * (shape.warp_filters / 2 + 4) + 3 * shape.pixels() / pass_rows + in_flight +
-                        conv.epilogue_registers(shape.warp_filters);
+  const int registers = shape.m_tiles * (shape.warp_filters / 2 + 4) + 3 * shape.pixels() / pass_rows + in_flight +
+                        conv.registers(shape.warp_filters);
   if (registers > 248) return false;
 
   const int table = conv.table_bytes(shape.filters());
@@ -54,28 +52,30 @@ bool fit(MmaShape& shape, const TensorCoreConv& conv) {
 
 double cost_of(const MmaShape& shape, const TensorCoreConv& conv) {
   const Gpu& gpu = conv.context.gpu;
-  // The cycles that a multiprocessor spends on one instruction's 16 by 8 by 32 bytes.
-  const double product_cycles = gpu.sm == 90 || gpu.sm == 100 ? 1.6 : gpu.sm == 80 ? 2 : 4;
+  const CostModel& c = gpu.costs;
   const int warps = shape.threads() / 32, depth = shape.row_bytes / 32;
-  const double tensor = product_cycles * depth * shape.pixels() * shape.filters() / 128;
+  const double tensor = c.mma_instruction * depth * shape.pixels() * shape.filters() / 128;
   const double shared =
-      (warps * (shape.slabs * 16 + shape.warp_filters) * shape.row_bytes + shape.stage_bytes()) / 128.0;
-  const double copies = shape.stage_bytes() / (conv.has_aligned_pixels() ? 36.0 : 8.0);
-  const double step = soft_max({tensor, shared, copies});
+      (warps * (shape.m_tiles * 16 + shape.warp_filters) * shape.row_bytes + shape.stage_bytes()) / 128.0;
+  const double copies =
+      shape.stage_bytes() / (conv.has_aligned_pixels() ? c.mma_aligned_copy_rate : c.mma_unaligned_copy_rate);
+  const double step = four_norm({tensor, shared, copies});
   const double results = shape.pixels() * shape.filters();
-  const double epilogue = results * (0.05 * conv.epilogue_work() + conv.epilogue_bytes() / 100);
-  const double alone = 1200 + shape.steps * (step + 60 + 500.0 / (shape.stages - 1)) + epilogue * 6 / warps;
+  const double epilogue = results * (c.mma_result * conv.result_work() + c.mma_result_byte * conv.result_bytes());
+  const double alone = c.mma_block + shape.steps * (step + c.mma_step + c.mma_load_latency / (shape.stages - 1)) +
+                       epilogue * c.mma_epilogue_warps / warps;
 
   const int64_t sm_blocks = ceil_div(blocks_of(shape, conv), gpu.multiprocessors);
-  const double traffic = static_cast<double>(conv.step.input.count() * conv.factor_bytes()) +
-                         static_cast<double>(conv.sizes.pixels() * conv.sizes.filters) * conv.epilogue_bytes();
-  return 2500 + soft_max({static_cast<double>(sm_blocks) * (shape.steps * step + epilogue),
-                          static_cast<double>(ceil_div(sm_blocks, shape.blocks_per_sm)) * alone,
-                          traffic / (12.5 * gpu.multiprocessors)});
+  const double traffic = static_cast<double>(conv.step.input.count() * conv.operand_bytes()) +
+                         static_cast<double>(conv.sizes.pixels() * conv.sizes.filters) * conv.result_bytes();
+  return c.mma_launch + four_norm({static_cast<double>(sm_blocks) * (shape.steps * step + epilogue),
+                                   static_cast<double>(ceil_div(sm_blocks, shape.blocks_per_sm)) * alone,
+                                   traffic / (c.dram_rate_per_sm * gpu.multiprocessors)});
 }
 
 std::vector<WeightRow> mma_weight_rows(const MmaShape& shape, const TensorCoreConv& conv) {
-  const int64_t row_size = shape.row_bytes / conv.factor_bytes(), tap_size = tap_units(conv) * 16 / conv.factor_bytes();
+  const int64_t row_size = shape.row_bytes / conv.operand_bytes(),
+                tap_size = tap_units(conv) * 16 / conv.operand_bytes();
   std::vector<WeightRow> rows(shape.steps);
   for (int64_t i = 0; i < shape.steps * row_size; ++i) {
     const int64_t tap = i / tap_size, channel = i % tap_size;
@@ -93,7 +93,7 @@ DraftLaunch mma_launch(const MmaShape& shape, TensorCoreConv& conv) {
   conv.add_epilogue(shape.filters(), shape.warp_filters, kernel);
   conv.add_weights(shape.filters(), shape.warp_filters, mma_weight_rows(shape, conv), kernel);
   kernel.constants({{"WARPS_DOWN", shape.warps_down},
-                    {"SLABS", shape.slabs},
+                    {"M_TILES", shape.m_tiles},
                     {"ROW_BYTES", shape.row_bytes},
                     {"STEPS", shape.steps},
                     {"STAGES", shape.stages},
@@ -102,7 +102,7 @@ DraftLaunch mma_launch(const MmaShape& shape, TensorCoreConv& conv) {
                     {"PADDED", window.pads_begin != zeros || window.pads_end != zeros ? 1 : 0},
                     {"BLOCKS_PER_SM", shape.blocks_per_sm},
                     {"TABLE_AT", shape.table_at}});
-  if (conv.context.pooling) {
+  if (conv.fused.pooling) {
     kernel.divisor("patches_x", ceil_div(conv.sizes.out_width, 8));
     kernel.divisor("patches_y", ceil_div(conv.sizes.out_height, 2));
   }
@@ -112,28 +112,31 @@ DraftLaunch mma_launch(const MmaShape& shape, TensorCoreConv& conv) {
 
 }  // namespace
 
-void offer_mma_conv(const ConvStep& step, const StepContext& context, Candidates& candidates) {
-  const std::shared_ptr<TensorCoreConv> conv = TensorCoreConv::of(step, context);
-  if (!conv) return;
-  struct Crew {
-    int warps_down, slabs, warps_across;
+Declined offer_mma_conv(const FusedConv& fused, const StepContext& context, Candidates& candidates) {
+  if (Declined obstacle = TensorCoreConv::obstacle(fused, context); !obstacle.empty()) return obstacle;
+  const auto conv = std::make_shared<TensorCoreConv>(fused, context);
+  const size_t before = candidates.size();
+  struct WarpLayout {
+    int warps_down, m_tiles, warps_across;
   };
-  constexpr Crew crews[] = {{2, 1, 2}, {4, 1, 1}, {2, 2, 2}, {4, 2, 1}, {2, 4, 2},
-                            {4, 4, 1}, {4, 2, 2}, {4, 4, 2}, {8, 1, 1}, {8, 2, 1}};
+  constexpr WarpLayout layouts[] = {{2, 1, 2}, {4, 1, 1}, {2, 2, 2}, {4, 2, 1}, {2, 4, 2},
+                                    {4, 4, 1}, {4, 2, 2}, {4, 4, 2}, {8, 1, 1}, {8, 2, 1}};
   for (const int filters : conv->tile_widths({16, 32, 48, 64, 80, 96, 128, 160})) {
-    for (const Crew& crew : crews) {
+    for (const WarpLayout& layout : layouts) {
       for (const int row_bytes : {64, 128}) {
-        MmaShape shape{crew.warps_down, crew.slabs, crew.warps_across, filters / crew.warps_across, row_bytes};
-        if (crew.warps_across > 1 && conv->needs_whole_rows()) continue;
+        MmaShape shape{layout.warps_down, layout.m_tiles, layout.warps_across, filters / layout.warps_across,
+                       row_bytes};
+        if (layout.warps_across > 1 && conv->needs_whole_rows()) continue;
         if (shape.warp_filters % 16 != 0 || !fit(shape, *conv)) continue;
         const std::string family = fmt::format("mma {}x{}", shape.pixels(), filters);
         candidates.push_back(
-            {fmt::format("{} warps={}x{} depth={}", family, crew.warps_down, crew.warps_across, row_bytes),
+            {fmt::format("{} warps={}x{} depth={}", family, layout.warps_down, layout.warps_across, row_bytes),
              conv->precision(), cost_of(shape, *conv), [conv, shape] { return std::vector{mma_launch(shape, *conv)}; },
              family});
       }
     }
   }
+  return candidates.size() > before ? "" : "no mma tile fits the registers and shared memory";
 }
 
 }  // namespace kiln::cuda

@@ -54,9 +54,10 @@ KernelBuilder plain_kernel(const ConvStep& step, const StepContext& context, Pac
                            int64_t group_pitch) {
   KernelBuilder kernel(context);
   const DataType sum = sums_integers(step) ? DataType::int32 : DataType::float32;
-  add_conv_epilogue(step, kernel);
+  add_conv_geometry(step, kernel);
+  add_stores(step.stores, step.weights.shape()[0], kernel);
   add_conv_input(step, kernel);
-  kernel.alias("Sum", device_type(sum));
+  kernel.alias("Accumulator", device_type(sum));
   kernel.constant("INPUT_WIDTH", widths.input);
   kernel.constant("OUTPUT_WIDTH", widths.output);
   kernel.constant("GROUP_PITCH", group_pitch);
@@ -75,7 +76,7 @@ int64_t input_width(const ConvStep& step, int64_t channels, int64_t most) {
 /// Likewise for `filters` and the stores.
 int64_t output_width(const ConvStep& step, int64_t filters, int64_t most) {
   while (filters % most != 0) most /= 2;
-  return store_pattern(step) == StorePattern::packs ? most : 1;
+  return store_pattern(step.stores) == StorePattern::packs ? most : 1;
 }
 
 DraftLaunch make_tiled_conv(const ConvStep& step, const StepContext& context, const FmaTile& tile) {
@@ -85,7 +86,7 @@ DraftLaunch make_tiled_conv(const ConvStep& step, const StepContext& context, co
   KernelBuilder kernel =
       plain_kernel(step, context, widths, round_up(sizes.depth(), FmaTile::deepest), round_up(sizes.group_filters, 4));
   tile.add_to(kernel);
-  kernel.constant("DOWN_COLUMNS", store_pattern(step) == StorePattern::pixels ? 1 : 0);
+  kernel.constant("DOWN_COLUMNS", store_pattern(step.stores) == StorePattern::pixels ? 1 : 0);
   const int64_t blocks = step.groups * tile.blocks(sizes.pixels(), sizes.group_filters);
   return kernel.finish("conv_tiled.cuh", {.grid = {blocks, 1, 1}, .threads = FmaTile::threads});
 }
@@ -133,8 +134,6 @@ double direct_cycles(const ConvStep& step, const DirectConfig& config, const Gpu
   return load_cycles + cycles_per_instruction * instructions + issue_cycles(gpu, config.threads(sizes), instructions);
 }
 
-}  // namespace
-
 void offer_tiled_conv(const ConvStep& step, const StepContext& context, Candidates& candidates) {
   const GroupSizes sizes(step);
   for (const FmaTile& tile : fma_tiles()) {
@@ -165,6 +164,15 @@ void offer_direct_conv(const ConvStep& step, const StepContext& context, Candida
           direct_cycles(step, config, context.gpu), [&, config] { return make_direct(step, context, config); }));
     }
   }
+}
+
+}  // namespace
+
+Declined offer_plain_conv(const FusedConv& fused, const StepContext& context, Candidates& candidates) {
+  if (fused.forwarded) return fused.step.groups > 1 ? "" : "without tensor cores, a convolution runs alone";
+  offer_tiled_conv(fused.step, context, candidates);
+  offer_direct_conv(fused.step, context, candidates);
+  return "";
 }
 
 }  // namespace kiln::cuda

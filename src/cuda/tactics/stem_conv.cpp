@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "cuda/codegen/wgmma_code.h"
-#include "cuda/tactics/tactic.h"
 #include "cuda/tactics/tensor_core.h"
 
 namespace kiln::cuda {
@@ -54,9 +53,12 @@ double cost_of(const StemShape& shape, const TensorCoreConv& conv) {
   const int64_t tiles = shape.tiles * ceil_div(conv.sizes.filters, shape.filters);
   const auto sm_tiles = static_cast<double>(ceil_div(tiles, conv.context.gpu.multiprocessors));
   const double results = shape.height * shape.width * shape.filters;
-  const double tile = results * (0.06 + static_cast<double>(steps_of(conv)) / (shape.warpgroups ? 100 : 64)) +
-                      0.3 * static_cast<double>(shape.window_pixels);
-  return 2000 + sm_tiles * (tile + (shape.loads_ahead ? 300.0 : 900.0) / shape.blocks_per_sm);
+  const CostModel& c = conv.context.gpu.costs;
+  const double step = shape.warpgroups ? c.stem_wgmma_step : c.stem_mma_step;
+  const double tile = results * (c.stem_result + static_cast<double>(steps_of(conv)) * step) +
+                      c.stem_pixel * static_cast<double>(shape.window_pixels);
+  return c.stem_launch +
+         sm_tiles * (tile + (shape.loads_ahead ? c.stem_prefetched_tile : c.stem_tile) / shape.blocks_per_sm);
 }
 
 DraftLaunch stem_launch(const StemShape& shape, TensorCoreConv& conv) {
@@ -87,19 +89,20 @@ DraftLaunch stem_launch(const StemShape& shape, TensorCoreConv& conv) {
   kernel.divisor("tiles_y", shape.tiles_y);
   kernel.divisor("tiles_x", shape.tiles_x);
   const int64_t places = int64_t{conv.context.gpu.multiprocessors} * shape.blocks_per_sm;
-  const int64_t walkers = std::clamp<int64_t>(places / filter_tiles, 1, shape.tiles);
-  return kernel.finish("stem_conv.cuh", {{walkers, filter_tiles, 1}, shape.threads, shape.shared_bytes});
+  const int64_t persistent_blocks = std::clamp<int64_t>(places / filter_tiles, 1, shape.tiles);
+  return kernel.finish("stem_conv.cuh", {{persistent_blocks, filter_tiles, 1}, shape.threads, shape.shared_bytes});
 }
 
 }  // namespace
 
-void offer_stem_conv(const ConvStep& step, const StepContext& context, Candidates& candidates) {
+Declined offer_stem_conv(const FusedConv& fused, const StepContext& context, Candidates& candidates) {
   constexpr int64_t most_channels = 4, most_filters = 4096;
-  if (step.input.shape[3] > most_channels || step.weights.shape()[0] > most_filters) return;
-  const std::shared_ptr<TensorCoreConv> conv = TensorCoreConv::of(step, context, true);
-  if (!conv) return;
+  if (fused.step.input.shape[3] > most_channels || fused.step.weights.shape()[0] > most_filters) return "";
+  if (fused.pointwise) return "the stem kernel takes no second convolution";
+  if (Declined obstacle = TensorCoreConv::obstacle(fused, context); !obstacle.empty()) return obstacle;
+  const auto conv = std::make_shared<TensorCoreConv>(fused, context, true);
   for (const auto& [height, width] : {std::pair{2, 32}, {4, 32}, {8, 32}, {4, 64}, {8, 64}, {16, 64}}) {
-    for (int variant = 0; variant < (context.gpu.sm == 90 ? 4 : 2); ++variant) {
+    for (int variant = 0; variant < (context.gpu.has(Feature::wgmma) ? 4 : 2); ++variant) {
       StemShape shape{height, width, variant % 2 == 0, variant >= 2};
       if (!fit(shape, *conv)) continue;
       const std::string family = shape.warpgroups ? "stem wgmma" : "stem mma";
@@ -108,6 +111,7 @@ void offer_stem_conv(const ConvStep& step, const StepContext& context, Candidate
                             [conv, shape] { return std::vector{stem_launch(shape, *conv)}; }, family});
     }
   }
+  return "";
 }
 
 }  // namespace kiln::cuda

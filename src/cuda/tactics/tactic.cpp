@@ -18,39 +18,50 @@ bool has_doubles(const std::vector<View>& views, const Plan& plan) {
                      [&](const View& view) { return plan.type(view) == DataType::float64; });
 }
 
-void offer(const ConvStep& step, const StepContext& context, Candidates& candidates) {
-  if (!can_be_numbered({step.input, step.stores[0].formula.destination})) return;
-  offer_stem_conv(step, context, candidates);
-  if (candidates.empty()) offer_wgmma_conv(step, context, candidates);
-  if (candidates.empty()) offer_mma_conv(step, context, candidates);
-  if (context.follower || context.pooling) return;
-  const bool on_tensor_cores = !candidates.empty();
-  if (!on_tensor_cores) offer_tiled_conv(step, context, candidates);
-  if (!on_tensor_cores || step.groups > 1) offer_direct_conv(step, context, candidates);
+void note(Offers& offers, Declined reason) {
+  const bool is_new = std::find(offers.declined.begin(), offers.declined.end(), reason) == offers.declined.end();
+  if (!reason.empty() && is_new) offers.declined.push_back(std::move(reason));
 }
 
-void offer(const MapStep& step, const StepContext& context, Candidates& candidates) {
-  if (can_be_numbered({step.formula.destination})) offer_map(step, context, candidates);
+void offer_convolution(const Group& group, const StepContext& context, Offers& offers) {
+  FusedConv fused{std::get<ConvStep>(context.plan.steps[group.steps[0]].work)};
+  if (const Declined reason = fused.take_rest(group, context.plan); !reason.empty()) return note(offers, reason);
+  int preference = 0;
+  for (const auto tactic : {offer_stem_conv, offer_wgmma_conv, offer_mma_conv, offer_plain_conv}) {
+    const size_t first = offers.candidates.size();
+    note(offers, tactic(fused, context, offers.candidates));
+    for (size_t i = first; i < offers.candidates.size(); ++i) offers.candidates[i].preference = preference;
+    ++preference;
+  }
 }
 
-void offer(const OpStep& step, const StepContext& context, Candidates& candidates) {
-  if (!can_be_numbered(step.inputs) || !can_be_numbered(step.outputs)) return;
+void offer_operator(const OpStep& step, const StepContext& context, Candidates& candidates) {
   offer_indexing(step, context, candidates);
   if (has_doubles(step.inputs, context.plan)) return;
-  for (const auto tactic : {offer_pool, offer_pool_chain, offer_resample, offer_rows, offer_cumulative, offer_top_k,
-                            offer_matmul, offer_nms}) {
+  for (const auto tactic :
+       {offer_pool, offer_resample, offer_rows, offer_cumulative, offer_top_k, offer_matmul, offer_nms}) {
     tactic(step, context, candidates);
   }
 }
 
 }  // namespace
 
-Candidates candidates_for(const Step& step, const StepContext& context) {
-  Candidates candidates;
-  std::visit([&](const auto& work) { offer(work, context, candidates); }, step.work);
-  std::stable_sort(candidates.begin(), candidates.end(),
-                   [](const Candidate& a, const Candidate& b) { return a.cost < b.cost; });
-  return candidates;
+Offers offers_for(const Group& group, const StepContext& context) {
+  if (!can_be_numbered(group.access.reads) || !can_be_numbered(group.access.writes)) {
+    return {.declined = {"a tensor is empty, or has over 2^31 elements"}};
+  }
+  Offers offers;
+  const Step& first = context.plan.steps[group.steps[0]];
+  if (std::holds_alternative<ConvStep>(first.work)) offer_convolution(group, context, offers);
+  if (group.steps.size() == 1) {
+    if (const auto* map = std::get_if<MapStep>(&first.work)) offer_map(*map, context, offers.candidates);
+    if (const auto* other = std::get_if<OpStep>(&first.work)) offer_operator(*other, context, offers.candidates);
+  }
+  if (!has_doubles(group.access.reads, context.plan)) note(offers, offer_pool_chain(group, context, offers.candidates));
+  std::stable_sort(offers.candidates.begin(), offers.candidates.end(), [](const Candidate& a, const Candidate& b) {
+    return std::pair(a.preference, a.cost) < std::pair(b.preference, b.cost);
+  });
+  return offers;
 }
 
 }  // namespace kiln::cuda

@@ -1,4 +1,4 @@
-#include "cpu/formula/stages.h"
+#include "cpu/formula/post_ops.h"
 
 #include <cmath>
 #include <optional>
@@ -56,18 +56,18 @@ class Matcher {
     }
   }
 
-  /// Peels the stages off, from the last to the first.
-  bool match(MatchedStages& matched) const {
-    FinishStages& stages = matched.stages;
+  /// Peels the post-ops off, from the last to the first.
+  bool match(MatchedPostOps& matched) const {
+    PostOps& post_ops = matched.post_ops;
     int at = static_cast<int>(code_.size()) - 1;
-    stages.type = slabs_[0].type;
-    if (stages.type != DataType::float32 && stages.type != DataType::int8) return false;
+    post_ops.type = slabs_[0].type;
+    if (post_ops.type != DataType::float32 && post_ops.type != DataType::int8) return false;
     if (applies(code_[at], ScalarOp::quantize) && tabulated_[at].origin == at) {
-      stages.zero = code_[at].function.alpha;
+      post_ops.zero = code_[at].function.alpha;
       at = code_[at].args[0];
     }
     if (applies(code_[at], ScalarOp::relu) && code_[code_[at].args[0]].kind != Kind::sum) {
-      stages.relu = true;
+      post_ops.relu = true;
       at = code_[at].args[0];
     }
 
@@ -80,21 +80,21 @@ class Matcher {
         matched.table.bytes[i] = static_cast<int8_t>(matched.table.floats[i]);
       }
       for (size_t i = 0; i < outer.shift.size(); ++i) outer.shift[i] += excess * outer.scale[i];
-      stages.table = &matched.table;
-      stages.table_zero = code_[origin].function.alpha - lowest_of(code_[origin].type);
+      post_ops.table = &matched.table;
+      post_ops.table_zero = code_[origin].function.alpha - lowest_of(code_[origin].type);
       const Linear& inner = linear_[code_[origin].args[0]];
       if ((at = inner.base) == none || inner.residual != none) return false;
-      stages.before_table = affine_of(inner, matched);
+      post_ops.before_table = affine_of(inner, matched);
     }
-    stages.affine = affine_of(outer, matched);
+    post_ops.affine = affine_of(outer, matched);
     if ((matched.residual = outer.residual) != none) {
-      stages.residual_scale = kept(outer.residual_scale, matched);
-      stages.residual_type = slabs_[outer.residual].type;
+      post_ops.residual_scale = kept(outer.residual_scale, matched);
+      post_ops.residual_type = slabs_[outer.residual].type;
     }
 
     if (code_[at].kind == Kind::apply && operand_count(code_[at].function.op) == 1 &&
         code_[at].type == DataType::float32) {
-      stages.activation = code_[at].function;
+      post_ops.activation = code_[at].function;
       at = code_[at].args[0];
     }
     return code_[at].kind == Kind::sum;
@@ -171,12 +171,12 @@ class Matcher {
     return {origin, mapped(instruction.function, operands[0], operands[count - 1])};
   }
 
-  static const float* kept(Values values, MatchedStages& matched) {
+  static const float* kept(Values values, MatchedPostOps& matched) {
     values.resize(values.size() + max_lanes);
     return matched.arrays.emplace_back(std::move(values)).data();
   }
 
-  static Affine affine_of(const Linear& linear, MatchedStages& matched) {
+  static Affine affine_of(const Linear& linear, MatchedPostOps& matched) {
     if (all_equal(linear.scale, 1) && all_equal(linear.shift, 0)) return {};
     return {kept(linear.scale, matched), kept(linear.shift, matched)};
   }
@@ -191,11 +191,11 @@ class Matcher {
 
 }  // namespace
 
-std::shared_ptr<const MatchedStages> match_stages(const Plan& plan, const std::vector<Instruction>& code,
-                                                  const std::vector<Slab>& slabs, const Kernels& kernels) {
-  auto matched = std::make_shared<MatchedStages>();
+std::shared_ptr<const MatchedPostOps> match_post_ops(const Plan& plan, const std::vector<Instruction>& code,
+                                                     const std::vector<Slab>& slabs, const Kernels& kernels) {
+  auto matched = std::make_shared<MatchedPostOps>();
   if (slabs[0].column_stride != 1 || !Matcher(plan, code, slabs).match(*matched)) return nullptr;
-  matched->finish = kernels.finish(matched->stages);
+  matched->finish = kernels.finish(matched->post_ops);
   return matched->finish != nullptr ? matched : nullptr;
 }
 

@@ -1,4 +1,4 @@
-#include "cuda/test_bench.h"
+#include "cuda/kernel_timer.h"
 
 #include <map>
 #include <random>
@@ -20,12 +20,12 @@ std::string random_halves(size_t count) {
 
 }  // namespace
 
-void TestBench::reserve(int64_t bytes) {
+void KernelTimer::reserve(int64_t bytes) {
   if (bytes <= memory_.bytes()) return;
   const std::string seed = random_halves(1 << 16);
   const auto seed_bytes = static_cast<int64_t>(seed.size());
   memory_ = {};
-  memory_ = DeviceMemory(*workshop_.device, round_up(bytes, seed_bytes));
+  memory_ = DeviceMemory(*shared_.device, round_up(bytes, seed_bytes));
   stream_.upload(memory_.address(), seed);
   for (int64_t filled = seed_bytes; filled < memory_.bytes(); filled *= 2) {
     driver().copy_on_device(memory_.address() + filled, memory_.address(), std::min(filled, memory_.bytes() - filled),
@@ -34,7 +34,7 @@ void TestBench::reserve(int64_t bytes) {
   stream_.synchronize();
 }
 
-double TestBench::milliseconds(const Draft& draft, const Plan& plan, const Kernels& kernels) {
+double KernelTimer::milliseconds(const Implementation& draft, const Plan& plan, const Kernels& kernels) {
   int64_t used = alignment;  // the status word comes first
   const auto take = [&](int64_t bytes) { return std::exchange(used, used + round_up(bytes, alignment)); };
   int64_t workspace_bytes = 0;
@@ -68,15 +68,15 @@ double TestBench::milliseconds(const Draft& draft, const Plan& plan, const Kerne
 
   reserve(used);
   Bindings bindings{.arena = memory_.address()};
-  const auto stored = workshop_.constants.acquire(real);
+  const auto stored = shared_.constants.acquire(real);
   for (const auto& constant : stored) bindings.constants.push_back(constant->address);
   std::vector<GraphNode> nodes;
   nodes.reserve(launches.size());
   for (const Launch& launch : launches) nodes.push_back({&launch, kernels.at(launch.kernel).loaded});
-  return time_in_chain(*workshop_.device, stream_, nodes, bindings, workshop_.overlaps_launches());
+  return time_in_chain(*shared_.device, stream_, nodes, bindings, shared_.overlaps_launches());
 }
 
-Digest timing_key(const Draft& draft) {
+Digest timing_key(const Implementation& draft) {
   ByteWriter key;
   for (const DraftLaunch& each : draft.launches) {
     key.put_string(each.launch.kernel.hex());

@@ -7,7 +7,7 @@
 namespace kiln::cuda {
 
 /// What the plans of one engine share.
-struct Workshop {
+struct SharedState {
   const Device* device = nullptr;  ///< null when building for a GPU that is not there
   Gpu gpu;                         ///< as tactics see it
   CodeTarget target;               ///< unset until something is compiled or restored
@@ -15,7 +15,7 @@ struct Workshop {
   ConstantStore constants;
   Choices choices;
 
-  bool overlaps_launches() const { return target.sm >= 90; }
+  bool overlaps_launches() const { return gpu.has(Feature::dependent_launch); }
 };
 
 }  // namespace kiln::cuda

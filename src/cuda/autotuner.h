@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+
+#include "cuda/kernel_timer.h"
+#include "cuda/shared_state.h"
+#include "cuda/task.h"
+#include "plan/backend.h"
+
+namespace kiln::cuda {
+
+/// Chooses among tasks' candidates. It compiles and times a shortlist; where it cannot time, it takes the choice made
+/// at the nearest shape, or else the cost model's.
+class Autotuner {
+ public:
+  Autotuner(const CompileOptions& options, SharedState& shared);
+
+  bool times() const { return shortlist_size_ > 1; }
+  /// Sets each task's `chosen`, unless all of its candidates fail, and adds the kernels to the shared state.
+  void choose(std::span<Task* const> tasks);
+
+ private:
+  /// One task's progress.
+  struct Search {
+    Task* task;
+    bool has_recalled = false;
+    std::optional<Candidates> untried;
+    std::vector<Implementation> shortlist;
+    std::string cache_key;  ///< empty where nothing is to be timed
+  };
+
+  std::optional<Implementation> recall(Task& task) const;
+  void fill_shortlist(Search& search) const;
+  void measure(const Search& search, Implementation& entry, const Kernels& kernels);
+  void decide(Search& search, const Kernels& kernels);
+  void run_round(std::vector<Search>& searches);
+
+  size_t shortlist_size_;
+  const ProgressCallback& progress_;
+  SharedState& shared_;
+  std::optional<KernelTimer> timer_;
+  std::map<Digest, double> timings_;
+};
+
+}  // namespace kiln::cuda

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <initializer_list>
+
+namespace kiln::cuda {
+
+// The constants by which tensor-core candidates are ranked, with an H100's values. Times are in cycles, and rates in
+// bytes a cycle. bench/cost_model fits them to the times that `kiln build --verbose` prints.
+#define KILN_COST_CONSTANTS(X)                                                               \
+  X(wgmma_launch, 1800)                                                                      \
+  X(crowded_launch, 1000) /* more, where no other kernel fits beside it */                   \
+  X(tma_latency, 1150)                                                                       \
+  X(tma_row, 2.6)                                                                            \
+  X(cluster_sync, 700)                                                                       \
+  X(cluster_column, 9) /* to exchange a column of 64 accumulators */                         \
+  X(l2_rate_per_sm, 74)                                                                      \
+  X(cold_rate_per_sm, 48)      /* of weights that are not yet in the cache */                \
+  X(exposed_weight_share, 0.3) /* of their loading, which the kernel before does not hide */ \
+  X(dram_rate, 1610)                                                                         \
+  X(l2_capacity, 30e6)         /* bytes */                                                   \
+  X(cached_traffic_share, 0.4) /* the time of traffic that fits, against DRAM's */           \
+  X(reread_share, 0.05)        /* likewise, of input that another block has just read */     \
+  X(shared_write_rate, 210)                                                                  \
+  X(wgmma_column, 0.45) /* for each column of an instruction */                              \
+  X(wgmma_a_read, 15)   /* to read an instruction's left operand */                          \
+  X(wgmma_stage, 70)                                                                         \
+  X(wgmma_tile, 870)                                                                         \
+  X(held_stages, 1.25)   /* that are being read or released, and so not refilled */          \
+  X(wgmma_result, 0.134) /* in a warpgroup's epilogue */                                     \
+  X(wgmma_result_byte, 0.0085)                                                               \
+  X(next_weight_byte, 0.039)    /* of a fused pointwise convolution */                       \
+  X(epilogue_contention, 0.45)  /* what a further warpgroup adds to an epilogue's time */    \
+  X(epilogue_issue_share, 0.92) /* of an epilogue's time, in which no other can run */       \
+  X(lone_warpgroup, 1.3)        /* the slowdown where one warpgroup takes several M tiles */ \
+  X(mma_launch, 2500)                                                                        \
+  X(mma_instruction, 1.6) /* a multiprocessor's time for 16 by 8 by 32 bytes */              \
+  X(mma_block, 1200)                                                                         \
+  X(mma_step, 60)                                                                            \
+  X(mma_load_latency, 500)                                                                   \
+  X(mma_aligned_copy_rate, 36)                                                               \
+  X(mma_unaligned_copy_rate, 8)                                                              \
+  X(mma_result, 0.05)                                                                        \
+  X(mma_result_byte, 0.01)                                                                   \
+  X(mma_epilogue_warps, 6) /* that it takes to hide an epilogue's latency */                 \
+  X(dram_rate_per_sm, 12.5)                                                                  \
+  X(stem_launch, 2000)                                                                       \
+  X(stem_result, 0.06)                                                                       \
+  X(stem_wgmma_step, 0.01) /* for each result */                                             \
+  X(stem_mma_step, 0.015625)                                                                 \
+  X(stem_pixel, 0.3)                                                                         \
+  X(stem_prefetched_tile, 300)                                                               \
+  X(stem_tile, 900)
+
+struct CostModel {
+#define KILN_MEMBER(name, value) double name = value;
+  KILN_COST_CONSTANTS(KILN_MEMBER)
+#undef KILN_MEMBER
+};
+
+/// That of the architecture's family.
+CostModel cost_model_for(int sm);
+
+/// Like the largest of the values, but grows with each of them: units that work side by side never overlap fully.
+double four_norm(std::initializer_list<double> values);
+
+}  // namespace kiln::cuda
