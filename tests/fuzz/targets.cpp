@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "engine/engine_file.h"
