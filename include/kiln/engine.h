@@ -75,7 +75,10 @@ class KILN_API Context {
   /// Runs on dense buffers in the engine's device memory, which may differ from call to call. A GPU engine queues the
   /// work on `stream`, a CUstream or cudaStream_t, and returns; a CPU engine returns when it is done.
   void enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream = nullptr);
-  /// Throws if queued work that has ended met an index out of range. Unchecked, that fails the next inference.
+  /// Like enqueue(), but waits for the stream. As run() does, it repeats an inference that overflows FP16.
+  void execute(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream = nullptr);
+  /// Throws if queued work that has ended met an index out of range, or overflowed. Unchecked, that fails the next
+  /// inference.
   void check();
 
   /// The milliseconds of each of `runs` inferences, one at a time, on random input that is already on the device.

@@ -66,6 +66,8 @@ struct BuildOptions {
   std::vector<std::string> outputs;          ///< the tensors to keep; empty for the model's own outputs
   std::optional<NmsOptions> nms;
   Int8Options int8;
+  /// Patterns, with `*` and `?`, of the ONNX nodes that compute and keep their results in FP32 at any precision.
+  std::vector<std::string> fp32_layers;
   bool strict = false;                          ///< refuse a faulty model, even where the repair is certain
   bool recipe = true;                           ///< false leaves the ONNX out of a saved fixed-shape CUDA engine
   int effort = 1;                               ///< 0 times nothing, 3 times the most candidates

@@ -21,4 +21,11 @@ class KILN_API Error : public std::runtime_error {
   std::string hint_;
 };
 
+/// Queued work passed FP16's range, and its outputs are wrong. The engine has widened that layer to FP32, so every
+/// inference since the last check should be run again.
+class KILN_API OverflowError : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace kiln

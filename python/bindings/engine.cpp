@@ -65,10 +65,8 @@ class ArrayContext {
     for (const uintptr_t address : addresses) {
       inputs.size() < inputs_.size() ? inputs.push_back(as_pointer(address)) : outputs.push_back(as_pointer(address));
     }
-    in_turn(mutex_, [&] {
-      context_.enqueue(inputs, outputs, as_pointer(stream));
-      if (wait && place_) finish(as_pointer(stream));
-    });
+    in_turn(mutex_,
+            [&] { (context_.*(wait ? &Context::execute : &Context::enqueue))(inputs, outputs, as_pointer(stream)); });
   }
 
   std::vector<double> time(int runs) {
@@ -76,11 +74,6 @@ class ArrayContext {
   }
 
  private:
-  void finish(void* stream) {
-    wait_for_stream(*place_, stream);
-    context_.check();
-  }
-
   /// The output shapes for inputs in the engine's own memory.
   std::vector<Shape> prepare_for(const std::vector<Array>& inputs) {
     for (const Array& input : inputs) input.require_place(place_);
@@ -95,20 +88,19 @@ class ArrayContext {
 
   nb::list run_on_gpu(const std::vector<Array>& inputs, void* stream) {
     std::vector<Shape> shapes;
-    std::vector<std::shared_ptr<const cuda::DeviceMemory>> blocks;
+    std::vector<std::shared_ptr<OutputBlock>> blocks;
     std::vector<void*> pointers;
     in_turn(mutex_, [&] {
       shapes = prepare_for(inputs);
       for (size_t i = 0; i < shapes.size(); ++i) {
         const auto bytes = element_count(shapes[i]) * static_cast<int64_t>(size_of(outputs_[i].type));
-        pointers.push_back(as_pointer(blocks.emplace_back(pool_.take(*place_, bytes))->address()));
+        pointers.push_back(as_pointer(blocks.emplace_back(pool_.take(*place_, bytes, stream))->memory.address()));
       }
-      context_.enqueue(pointers_of<const void*>(inputs), pointers, stream);
-      finish(stream);
+      context_.execute(pointers_of<const void*>(inputs), pointers, stream);
     });
     nb::list results;
     for (size_t i = 0; i < shapes.size(); ++i) {
-      results.append(to_dlpack(outputs_[i].type, shapes[i], pointers[i], *place_, blocks[i]));
+      results.append(device_array(outputs_[i].type, shapes[i], *place_, blocks[i]));
     }
     return results;
   }

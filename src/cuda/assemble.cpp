@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "graph/graph.h"
 #include "plan/arena.h"
 
 namespace kiln::cuda {
@@ -73,6 +74,8 @@ class Assembler {
     program.layers.push_back(task.layer);
     program.layers.back().tactic = on_host ? "reference" : task.chosen.tactic;
     program.layers.back().precision = on_host ? "fp32" : task.chosen.precision;
+    std::vector<std::string>& nodes = program.nodes.emplace_back();
+    for (const int step : task.group.steps) add_sources(nodes, plan_.steps[step].sources);
     if (on_host) program.host_steps.push_back({program.launches.size(), layer, plan_.steps[task.group.steps[0]]});
 
     std::vector<int32_t> follows;
@@ -86,6 +89,8 @@ class Assembler {
           address = place_of(address.index).plus(address.offset);
         } else if (address.space == Address::Space::workspace) {
           address = place_of(workspaces_[layer]).plus(address.offset);
+        } else if (address.space == Address::Space::status && address.offset == first_overflow_flag) {
+          address.offset += std::min<int64_t>(layer, overflow_flags - 1);
         } else if (address.space == Address::Space::constant) {
           address = place_constant(draft.constants[address.index]).plus(address.offset);
         }

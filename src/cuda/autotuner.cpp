@@ -98,7 +98,8 @@ void Autotuner::fill_shortlist(Search& search) const {
   search.shortlist = take_shortlist(*search.task, *search.untried, shortlist_size_);
   if (!times() || search.shortlist.empty()) return;
 
-  std::string key = fmt::format("{} {} {}", shared_.device->gpu.name, shared_.target.sm, shared_.target.cuda_major);
+  std::string key = fmt::format("{} {} {} {}", shared_.device->gpu.name, shared_.gpu.multiprocessors, shared_.target.sm,
+                                shared_.target.cuda_major);
   for (const Implementation& entry : search.shortlist) key += timing_key(entry).hex();
   const std::optional<Blob> cached = disk_cache::find("timings", key);
   if (!cached || cached->bytes.size() != search.shortlist.size() * sizeof(double)) {

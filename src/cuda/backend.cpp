@@ -9,6 +9,7 @@
 #include "cuda/executable.h"
 #include "cuda/fusion.h"
 #include "cuda/runner.h"
+#include "cuda/runtime/nvrtc.h"
 #include "cuda/stored.h"
 #include "plan/arena.h"
 
@@ -17,7 +18,7 @@ namespace {
 
 /// Whether code for `target`, planned for `planned`, runs on `actual`.
 bool runs_on(const CodeTarget& target, const Gpu& planned, const Gpu& actual) {
-  const auto is_tegra = [](int sm) { return sm == 53 || sm == 62 || sm == 72 || sm == 87; };
+  const auto is_tegra = [](int sm) { return sm == 72 || sm == 87; };
   const bool is_later_minor =
       target.sm / 10 == actual.sm / 10 && target.sm < actual.sm && !is_tegra(target.sm) && !is_tegra(actual.sm);
   return (target.ptx ? target.sm <= actual.sm : target.sm == actual.sm || is_later_minor) &&
@@ -126,11 +127,17 @@ class CudaBackend final : public Backend {
     }
     shared_.kernels = std::move(kernels);
     shared_.target = plans.target;
+    const int planned = plans.gpu.multiprocessors, actual = device != nullptr ? device->gpu.multiprocessors : planned;
+    if (plans.version == 1 && (planned >= 2 * actual || actual >= 2 * planned)) {
+      drawback_ = fmt::format("its plan is for {} multiprocessors, and this GPU has {}", planned, actual);
+    }
     shared_.gpu = plans.gpu;
+    shared_.gpu.multiprocessors = actual;
     shared_.choices = std::move(plans.choices);
 
     std::vector<ExecutablePtr> executables;
     for (Program& program : plans.programs) {
+      for (ScheduledLaunch& each : program.launches) each.launch.size_grid(actual);
       std::vector<Constant> constants;
       for (const Digest& key : program.constants) {
         const Blob& content = plans.constants.at(key);
@@ -140,6 +147,8 @@ class CudaBackend final : public Backend {
     }
     return executables;
   }
+
+  std::string drawback() const override { return drawback_; }
 
  private:
   /// KILN_CUDA_AS=80 plans for that older architecture and hands the driver PTX, which tests its kernels on this GPU.
@@ -155,6 +164,7 @@ class CudaBackend final : public Backend {
       gpu.shared_per_multiprocessor = std::min(gpu.shared_per_multiprocessor, typical.shared_per_multiprocessor);
     }
     gpu.sm = target.sm;
+    gpu.nvrtc_version = compiler_for(target).version();
     gpu.costs = cost_model_for(target.sm);
     shared_.target = target;
   }
@@ -200,6 +210,7 @@ class CudaBackend final : public Backend {
   CudaOptions cuda_;
   mutable std::mutex mutex_;
   SharedState shared_;
+  std::string drawback_;
 };
 
 }  // namespace
@@ -208,6 +219,16 @@ class CudaBackend final : public Backend {
 namespace kiln {
 
 std::string cuda_unavailable_reason(int ordinal) { return cuda::missing_for_device(ordinal); }
+
+std::string cuda_driver_fault() { return cuda::driver_fault(); }
+
+std::string cuda_identity(const CudaOptions& options) {
+  const cuda::Device* device = cuda::device_for(options);
+  if (device == nullptr) return "";
+  const char* older = std::getenv("KILN_CUDA_AS");
+  return fmt::format("{} {} {} {} {}", device->gpu.name, device->gpu.sm, device->gpu.multiprocessors,
+                     cuda::driver_version(), older != nullptr ? older : "");
+}
 
 std::string cuda_compiler_unavailable_reason(int cuda_major) { return cuda::missing_for_compiler(cuda_major); }
 

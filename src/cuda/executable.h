@@ -16,6 +16,10 @@ struct CudaExecutable final : Executable {
   const std::vector<LayerInfo>& layers() const override { return program.layers; }
   MemoryInfo memory() const override { return program.memory; }
 
+  std::vector<std::string> nodes_of(size_t layer) const override {
+    return layer < program.nodes.size() ? program.nodes[layer] : std::vector<std::string>();
+  }
+
   Program program;
   std::vector<std::shared_ptr<const Kernel>> kernels;  ///< by launch; null without a device
   std::vector<std::shared_ptr<const StoredConstant>> constants;

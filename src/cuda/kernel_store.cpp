@@ -21,7 +21,7 @@ void add_kernels(std::span<const DraftLaunch* const> drafts, const CodeTarget& t
   }
   if (jobs.empty()) return;
   // A missing compiler is a fault of the build, not of one kernel.
-  require_compiler(target.cuda_major);
+  compiler_for(target);
 
   const auto count = static_cast<int64_t>(jobs.size());
   const std::thread::id caller = std::this_thread::get_id();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -19,7 +20,7 @@ struct Address {
     input = 1,
     output = 2,
     constant = 3,
-    status = 4,     ///< a 32-bit word that a kernel sets to report an index out of range
+    status = 4,     ///< where kernels report faults to the host
     buffer = 5,     ///< a plan's buffer, until memory is laid out
     workspace = 6,  ///< likewise, memory that the launches of one step share
   };
@@ -30,6 +31,10 @@ struct Address {
 
   Address plus(int64_t bytes) const { return {space, index, offset + bytes}; }
 };
+
+/// The status starts with a 32-bit word for an index out of range. A byte for each layer follows, for FP16 overflow;
+/// the layers past the last share it.
+constexpr int64_t first_overflow_flag = 4, overflow_flags = 4092;
 
 constexpr size_t tensor_map_bytes = 128;
 
@@ -68,9 +73,21 @@ struct Launch {
   /// Asks for the most shared memory, so that its neighbours in the graph fit beside it, at the first-level cache's
   /// cost.
   bool makes_room = true;
+  /// For persistent blocks, which share out `tiles` along one axis of the grid however many they are.
+  struct Persistence {
+    int32_t axis = -1, blocks_per_sm = 0, tiles = 0;
+  } persistence;
   std::string arguments;
   std::vector<Patch<Address>> pointers;
   std::vector<Patch<TensorMap>> tensor_maps;
+
+  /// Gives a GPU with that many multiprocessors as many persistent blocks as it can hold at once.
+  void size_grid(int multiprocessors) {
+    const auto [axis, blocks_per_sm, tiles] = persistence;
+    if (axis < 0) return;
+    grid[axis] = 1;
+    grid[axis] = std::clamp(multiprocessors * blocks_per_sm / (grid[0] * grid[1] * grid[2]), 1, tiles);
+  }
 
   template <class Visit>
   void for_each_address(Visit&& visit) {

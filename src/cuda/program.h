@@ -25,6 +25,7 @@ struct HostStep {
 struct Program {
   std::vector<TensorType> inputs, outputs;
   std::vector<LayerInfo> layers;
+  std::vector<std::vector<std::string>> nodes;  ///< by layer: the ONNX nodes that it stands for
   MemoryInfo memory;
   std::vector<Digest> constants;  ///< what constant addresses index
   std::vector<ScheduledLaunch> launches;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <list>
+#include <map>
 #include <set>
 
 #include "cuda/codegen/kernel_builder.h"
@@ -46,20 +47,28 @@ void bind_ports(std::span<Pointer const> given, const std::vector<TensorType>& t
 
 class CudaRunner final : public Runner {
  public:
-  explicit CudaRunner(const Device& device) : device_(device), stream_(device), status_(device, sizeof(uint32_t)) {
+  explicit CudaRunner(const Device& device)
+      : device_(device), stream_(device), status_(device, first_overflow_flag + overflow_flags) {
     bindings_.status = status_.address();
   }
 
   void enqueue(const ExecutablePtr& executable, std::span<const void* const> inputs, std::span<void* const> outputs,
                void* stream) override {
     const DeviceScope scope(device_);
-    check_status("an earlier inference");
     bind_ports(inputs, executable->input_types(), "input", bindings_.inputs);
     bind_ports(outputs, executable->output_types(), "output", bindings_.outputs);
-    launch(executable, stream);
+    is_capturing(stream) ? capture(executable, stream) : launch(executable, stream);
   }
 
-  void check() override { check_status("the inference"); }
+  void wait(void* stream) override {
+    const DeviceScope scope(device_);
+    driver().synchronize_stream(stream);
+  }
+
+  void check() override {
+    const DeviceScope scope(device_);  // fails in a forked child, which lacks the pinned memory
+    check_status("a queued inference");
+  }
 
   std::vector<Tensor> run(const ExecutablePtr& executable, Tensors inputs) override {
     const DeviceScope scope(device_);
@@ -88,7 +97,7 @@ class CudaRunner final : public Runner {
     upload_inputs(*executable, inputs);
     const CudaExecutable& loaded = cuda_executable(executable);
     const Program& program = loaded.program;
-    bind_memory(loaded);
+    bind_memory(executable);
     std::vector<double> times(program.layers.size());
     auto host_step = program.host_steps.begin();
     size_t next = 0;
@@ -115,9 +124,18 @@ class CudaRunner final : public Runner {
   };
 
   void check_status(std::string_view culprit) {
-    volatile uint32_t& status = *static_cast<volatile uint32_t*>(status_.host());
-    if (status == 0) return;
-    status = 0;
+    auto* const status = static_cast<char*>(status_.host());
+    const std::string_view bytes(status, first_overflow_flag + flags_in_use_);
+    static constexpr std::array<char, first_overflow_flag + overflow_flags> zeros{};
+    if (std::memcmp(status, zeros.data(), bytes.size()) == 0) return;
+    driver().synchronize_context.attempt();  // so that no inference in flight reports the same again
+    std::vector<size_t> layers;
+    for (size_t at = first_overflow_flag; at < bytes.size(); ++at) {
+      if (bytes[at] != 0) layers.push_back(std::min(at - first_overflow_flag, last_->layers().size() - 1));
+    }
+    std::memset(status, 0, bytes.size());
+    // An overflow comes first, since it may have spoilt the index.
+    if (!layers.empty()) throw Overflow(culprit, last_, layers);
     throw Error(fmt::format("an index was out of range in {}", culprit), "run it with --device cpu to learn the node");
   }
 
@@ -142,7 +160,10 @@ class CudaRunner final : public Runner {
     }
   }
 
-  void bind_memory(const CudaExecutable& executable) {
+  void bind_memory(const ExecutablePtr& any) {
+    const CudaExecutable& executable = cuda_executable(any);
+    if (last_ != any) last_ = any;
+    flags_in_use_ = std::clamp<int64_t>(std::ssize(executable.program.layers), flags_in_use_, overflow_flags);
     if (executable.program.memory.arena > arena_.bytes()) {
       instances_.clear();
       arena_ = {};
@@ -176,13 +197,29 @@ class CudaRunner final : public Runner {
 
   void launch(const ExecutablePtr& executable, Handle stream) {
     const Program& program = cuda_executable(executable).program;
-    bind_memory(cuda_executable(executable));
+    bind_memory(executable);
     std::vector<LaunchGraph>& graphs = instance_of(executable).graphs;
     for (size_t i = 0; i < graphs.size(); ++i) {
       graphs[i].repoint(bindings_);
       graphs[i].launch(stream);
       if (i < program.host_steps.size()) run_on_host(program, program.host_steps[i].step, stream);
     }
+  }
+
+  void capture(const ExecutablePtr& executable, Handle stream) {
+    const CudaExecutable& loaded = cuda_executable(executable);
+    if (const std::vector<HostStep>& steps = loaded.program.host_steps; !steps.empty()) {
+      throw Error(fmt::format("the stream is being captured, and layer \"{}\" runs on the CPU",
+                              loaded.program.layers[steps[0].layer].name),
+                  "enqueue without capturing");
+    }
+    // Only the relaxed mode lets the arena be allocated.
+    int mode = 2;
+    driver().exchange_capture_mode(&mode);
+    const Owned restore(nullptr, [&](void*) { driver().exchange_capture_mode.attempt(&mode); });
+    bind_memory(executable);
+    add_to_capture(stream, nodes_between(loaded, 0, loaded.program.launches.size()), bindings_, loaded.overlap);
+    captured_.try_emplace({executable, arena_.address()}, arena_);
   }
 
   /// Copies whole buffers both ways, since a step may write a part of one.
@@ -216,6 +253,10 @@ class CudaRunner final : public Runner {
   PinnedMemory status_;
   DeviceMemory arena_, ports_;
   Bindings bindings_;
+  ExecutablePtr last_;  ///< whose layers the overflow flags stand for
+  int64_t flags_in_use_ = 0;
+  /// What the caller's graphs use, for as long as this lives.
+  std::map<std::pair<ExecutablePtr, DevicePointer>, DeviceMemory> captured_;
   std::list<Instance> instances_;  ///< the most recently used first
 };
 

@@ -25,6 +25,7 @@ struct PlanSchema {
   static void fields(Stored& archive, Program& x) {
     archive(x.inputs, x.outputs, x.layers, x.memory.weights, x.memory.arena, x.memory.peak_live, x.constants,
             x.launches, x.side_by_side);
+    archive.appended(x.nodes);
   }
   static void fields(Stored& archive, LayerInfo& x) {
     archive(x.name, x.op, x.precision, x.tactic, x.flops, x.bytes);
@@ -32,6 +33,7 @@ struct PlanSchema {
   }
   static void fields(Stored& archive, Launch& x) {
     archive(x.kernel, x.grid, x.threads, x.shared_bytes, x.makes_room, x.arguments, x.pointers, x.tensor_maps);
+    archive.appended(x.persistence.axis, x.persistence.blocks_per_sm, x.persistence.tiles);
   }
   static void fields(Stored& archive, TensorMap& x) {
     archive(x.base, x.element_bytes, x.swizzle_bytes, x.sizes, x.strides, x.box, x.steps, x.lower_corner,
@@ -70,6 +72,8 @@ void check_launch(const Launch& launch, const Program& program) {
     const std::array<size_t, 5> counts{1, program.inputs.size(), program.outputs.size(), program.constants.size(), 1};
     require(indexes(address.index, counts[static_cast<size_t>(address.space)]));
   };
+  const auto [axis, blocks_per_sm, tiles] = launch.persistence;
+  require(axis < 0 || (axis < 3 && tiles > 0 && std::ranges::min(launch.grid) > 0));
   for (const auto& [at, address] : launch.pointers) check_patch(at, sizeof(uint64_t), address);
   for (const auto& [at, map] : launch.tensor_maps) {
     check_patch(at, tensor_map_bytes, map.base);
@@ -115,6 +119,7 @@ StoredPlans read_plans(const Blob& saved) {
   if (found > 1) archive.frame_records();
   StoredPlans plans;
   archive(plans);
+  plans.version = found;
   if (found == 1) rename_tactics(plans.choices);
   plans.gpu.costs = cost_model_for(plans.gpu.sm);
   require(plans.gpu.multiprocessors > 0);

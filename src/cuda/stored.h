@@ -18,6 +18,7 @@ struct StoredPlans {
   std::map<Digest, Blob> kernels, constants;
   Choices choices;
   std::vector<Program> programs;
+  uint32_t version = 0;  ///< of the data that it was read from
 };
 
 std::string write_plans(StoredPlans plans);

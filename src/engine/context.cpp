@@ -2,6 +2,7 @@
 #include <chrono>
 
 #include "base/fork.h"
+#include "base/log.h"
 #include "base/tensor_copy.h"
 #include "engine/state.h"
 #include "graph/evaluate.h"
@@ -48,9 +49,57 @@ struct Context::State {
   std::shared_ptr<Engine::State> engine;
   std::unique_ptr<Runner> runner, host_runner;
   Choice prepared, last_run;
+  StagePtr queued;  ///< what enqueue() last ran
+
+  ~State() {
+    try {
+      if (queued) runner->check();
+    } catch (const Overflow& overflow) {
+      log_warning("{}, so its outputs were wrong", overflow.what());
+    } catch (const Error& error) {
+      log_debug("{}", error.what());
+    }
+  }
+
+  /// Throws for a fault of queued work.
+  void check() {
+    try {
+      if (queued) runner->check();
+    } catch (const Overflow& overflow) {
+      engine->widen(overflow, *queued);
+      throw OverflowError(fmt::format("{}, so its outputs are wrong", overflow.what()),
+                          "the engine now computes that layer in FP32: run the inference again");
+    }
+  }
+
+  /// Calls `work(stage)`, which waits for its results, and again with wider layers for as long as it overflows.
+  template <class Work>
+  auto without_overflow(Choice& choice, const Shapes& shapes, const Work& work) {
+    check();
+    for (;;) {
+      const Stage& stage = choose(choice, shapes);
+      try {
+        return work(stage);
+      } catch (const Overflow& overflow) {
+        engine->widen(overflow, stage);
+      }
+    }
+  }
+
+  void enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
+    const Stage& stage = prepared_stage();
+    if (stage.remainder) {
+      throw Error("the shapes in this model depend on its data, so it cannot run on the caller's buffers",
+                  "use run(), or end the model ahead of that part with --outputs");
+    }
+    check_buffers(inputs, engine->recipe().inputs, stage.executable->input_types(), "input");
+    check_buffers(outputs, engine->outputs(), stage.executable->output_types(), "output");
+    if (queued != prepared.stage) queued = prepared.stage;
+    runner->enqueue(stage.executable, inputs, outputs, stream);
+  }
 
   const Stage& choose(Choice& choice, const Shapes& shapes) const {
-    if (!choice.stage || choice.shapes != shapes) {
+    if (!choice.stage || choice.shapes != shapes || !engine->is_current(*choice.stage)) {
       StagePtr stage = engine->first_stage(shapes);  // if it threw inside the braces, GCC 11 would leak the shapes
       choice = {shapes, std::move(stage)};
     }
@@ -100,8 +149,9 @@ Context::~Context() = default;
 std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs) {
   const ForkGuard guard;
   check_types(state_->engine->recipe().inputs, inputs);
-  const Stage& stage = state_->choose(state_->last_run, shapes_of(inputs));
-  return state_->finish(stage, state_->runner->run(stage.executable, inputs));
+  return state_->without_overflow(state_->last_run, shapes_of(inputs), [&](const Stage& stage) {
+    return state_->finish(stage, state_->runner->run(stage.executable, inputs));
+  });
 }
 
 std::vector<Shape> Context::prepare(const std::vector<Shape>& input_shapes) {
@@ -115,40 +165,48 @@ std::vector<Shape> Context::prepare(const std::vector<Shape>& input_shapes) {
 
 void Context::enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
   const ForkGuard guard;
-  const Stage& stage = state_->prepared_stage();
-  if (stage.remainder) {
-    throw Error("the shapes in this model depend on its data, so it cannot run on the caller's buffers",
-                "use run(), or end the model ahead of that part with --outputs");
-  }
-  check_buffers(inputs, state_->engine->recipe().inputs, stage.executable->input_types(), "input");
-  check_buffers(outputs, state_->engine->outputs(), stage.executable->output_types(), "output");
-  state_->runner->enqueue(stage.executable, inputs, outputs, stream);
+  state_->check();
+  state_->enqueue(inputs, outputs, stream);
 }
 
-void Context::check() { state_->runner->check(); }
+void Context::execute(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
+  const ForkGuard guard;
+  state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Stage&) {
+    state_->enqueue(inputs, outputs, stream);
+    state_->runner->wait(stream);
+    state_->runner->check();
+  });
+}
+
+void Context::check() {
+  const ForkGuard guard;
+  state_->check();
+}
 
 std::vector<double> Context::time(int runs) {
   const ForkGuard guard;
   check_runs(runs);
-  const Stage& stage = state_->prepared_stage();
   const std::vector<Tensor> inputs = random_inputs(state_->engine->recipe().inputs, state_->prepared.shapes);
-  if (stage.remainder) return milliseconds_of(runs, [&] { run(inputs); });
-  return state_->runner->time(stage.executable, inputs, runs);
+  if (state_->prepared_stage().remainder) return milliseconds_of(runs, [&] { run(inputs); });
+  return state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Stage& stage) {
+    return state_->runner->time(stage.executable, inputs, runs);
+  });
 }
 
 std::vector<double> Context::profile(int runs) {
   const ForkGuard guard;
   check_runs(runs);
-  const Stage& stage = state_->prepared_stage();
   const std::vector<Tensor> inputs = random_inputs(state_->engine->recipe().inputs, state_->prepared.shapes);
-  std::vector<double> times = state_->runner->profile(stage.executable, inputs, runs);
-  if (stage.remainder) {
-    const std::vector<Tensor> results = state_->runner->run(stage.executable, inputs);
-    std::vector<double> rest = milliseconds_of(runs, [&] { state_->finish(stage, results); });
-    std::sort(rest.begin(), rest.end());
-    times.push_back(rest[rest.size() / 2]);
-  }
-  return times;
+  return state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Stage& stage) {
+    std::vector<double> times = state_->runner->profile(stage.executable, inputs, runs);
+    if (stage.remainder) {
+      const std::vector<Tensor> results = state_->runner->run(stage.executable, inputs);
+      std::vector<double> rest = milliseconds_of(runs, [&] { state_->finish(stage, results); });
+      std::sort(rest.begin(), rest.end());
+      times.push_back(rest[rest.size() / 2]);
+    }
+    return times;
+  });
 }
 
 std::vector<LayerInfo> Context::layers() { return layers_of(state_->prepared_stage()); }

@@ -19,7 +19,11 @@ Summary Engine::State::summary() {
           .first_stage_outputs = first_stage_outputs()};
 }
 
-std::vector<Blob> Engine::State::pack() { return pack_engine(summary(), recipe(), Blob::from(save()), saves_model); }
+std::vector<Blob> Engine::State::pack() {
+  Recipe stored = recipe();
+  stored.fp32_layers = fp32_layers();
+  return pack_engine(summary(), stored, Blob::from(save()), saves_model);
+}
 
 Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
 

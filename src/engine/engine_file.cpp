@@ -24,6 +24,7 @@ struct EngineSchema {
   static void fields(Stored& archive, TensorRange& x) { archive(x.whole, x.channels); }
   static void fields(Stored& archive, Recipe& x) {
     archive(x.precision, x.integer_sums, x.effort, x.ranges, x.float_layers);
+    archive.appended(x.fp32_layers);
   }
   static void fields(Stored& archive, Summary& x) {
     ModelInfo& info = x.info;

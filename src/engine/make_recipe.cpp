@@ -78,6 +78,7 @@ Recipe make_recipe(ModelFile file, const BuildOptions& options) {
   adopt_model(recipe, is_engine ? recipe.read_model() : onnx::read(std::exchange(file.content, {}), file.folder),
               options);
   recipe.effort = options.effort;
+  if (!options.fp32_layers.empty()) recipe.fp32_layers = options.fp32_layers;
   settle_int8(recipe, options);
   return recipe;
 }

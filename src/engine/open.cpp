@@ -97,7 +97,10 @@ Engine load_engine(const Blob& content, const LoadOptions& options) {
   std::string misfit = "the stored plans are to be ignored";
   if (!options.ignore_plans) {
     try {
-      return EngineAccess::wrap(restore_plans(file, recipe, device, options.threads));
+      const StatePtr state = restore_plans(file, recipe, device, options.threads);
+      misfit = state->backend().drawback();
+      const bool replans = !misfit.empty() && options.rebuild && recipe.onnx && obstacle_to_building(device).empty();
+      if (!replans) return EngineAccess::wrap(state);
     } catch (const Error& error) {
       misfit = fmt::format("no stored plan fits {}: {}", device.name(), error.what());
     }

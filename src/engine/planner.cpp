@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "engine/weight_check.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
 #include "quant/lower.h"
@@ -43,6 +45,13 @@ std::string describe(const std::map<std::string, Shape>& shapes) {
   return joined(parts, ", ");
 }
 
+void check_patterns(const Graph& graph, const std::vector<std::string>& patterns) {
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::any_of(graph.nodes(), [&](const Node& node) { return matches_layer(node, pattern); })) continue;
+    log_warning("no node matches \"{}\"; kiln inspect lists the layers", pattern);
+  }
+}
+
 bool is_worth_planning(const Graph& graph) {
   int64_t work = 0;
   for (const Node& node : graph.nodes()) {
@@ -66,8 +75,8 @@ std::optional<Digest> key_after(const Stage& last, const ImportOptions& options)
   return digest_of(key.take());
 }
 
-/// Opens the sizes in which `seen` differs.
-void widen(std::vector<TensorInfo>& outputs, const std::vector<ImportedOutput>& seen) {
+/// Makes dynamic the sizes in which `seen` differs.
+void merge_shapes(std::vector<TensorInfo>& outputs, const std::vector<ImportedOutput>& seen) {
   for (size_t i = 0; i < seen.size(); ++i) {
     if (i == outputs.size()) outputs.push_back({.name = seen[i].name, .type = seen[i].type, .shape = seen[i].shape});
     Shape& shape = outputs[i].shape;
@@ -101,9 +110,71 @@ Planner::Planner(Recipe recipe, const Device& device, int threads)
 void Planner::tune(const ProgressCallback& progress) {
   for (const Shapes& shapes : tuned_shapes(recipe_.inputs)) {
     tuned_[shapes] = plan_first_stage(shapes, {.effort = recipe_.effort, .progress = progress});
-    widen(outputs_, tuned_[shapes]->model_outputs);
+    merge_shapes(outputs_, tuned_[shapes]->model_outputs);
   }
   first_stage_outputs_ = handed_on(*tuned_[opt_shapes(recipe_.inputs)]);
+  if (options_.half && recipe_.effort > 0 && device_.target().empty()) avoid_overflow();
+}
+
+/// What overflows even on numbers from 0 to 1 is widened now, and so in the saved engine.
+void Planner::avoid_overflow() {
+  const Shapes shapes = opt_shapes(recipe_.inputs);
+  const std::vector<Tensor> inputs = random_inputs(recipe_.inputs, shapes);
+  for (;;) {
+    const StagePtr stage = first_stage(shapes);
+    try {
+      backend_->make_runner()->run(stage->executable, inputs);
+      return;
+    } catch (const Overflow& overflow) {
+      widen(overflow, *stage);
+    } catch (const Error& error) {
+      return log_debug("random input shows nothing of overflow: {}", error.what());
+    }
+  }
+}
+
+void Planner::widen(const Overflow& overflow, const Stage& stage) {
+  const Executable& executable = *overflow.executable;
+  const std::vector<std::string> culprit = executable.nodes_of(overflow.layers[0]);
+  const std::string remedy = fmt::format("build the engine with --layer-precision '{}=fp32', or with --precision fp32",
+                                         culprit.empty() ? "*" : culprit[0]);
+  std::shared_ptr<const onnx::Model> kept;
+  try {
+    if (const std::string obstacle = obstacle_to_building(device_); !obstacle.empty()) throw Error(obstacle);
+    kept = model();
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}, and the engine cannot be rebuilt: {}", overflow.what(), error.what()), remedy);
+  }
+
+  const std::lock_guard lock(mutex_);
+  if (!is_current(stage)) return;
+  model_ = kept;
+  const size_t before = widened_.size();
+  // An infinity soon turns into NaN, which hides the overflows after it. So where they go on, each round takes twice as
+  // many of the following layers.
+  const size_t reach = size_t{1} << std::clamp(widenings_ - 2, 0, 16);
+  for (const size_t first : overflow.layers) {
+    for (size_t layer = first; layer < std::min(first + reach, executable.layers().size()); ++layer) {
+      add_sources(widened_, executable.nodes_of(layer));
+    }
+  }
+  if (widened_.size() == before) add_sources(widened_, {"*"});
+  if (widened_.size() == before) throw Error(overflow.what(), remedy);
+  ++widenings_;
+  log_note("{}; it now runs in FP32. To start that way, {}", overflow.what(), remedy);
+}
+
+std::vector<std::string> Planner::fp32_layers() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> patterns = recipe_.fp32_layers;
+  add_sources(patterns, widened_);
+  return patterns;
+}
+
+PlanTraits Planner::traits() {
+  PlanTraits traits = backend_->traits();
+  traits.needs_float32 = std::not_fn(all_layers_but(fp32_layers()));
+  return traits;
 }
 
 void Planner::restore(const Blob& plans, const Summary& summary) {
@@ -138,7 +209,7 @@ StagePtr Planner::first_stage(const Shapes& shapes) {
   std::unique_lock lock(mutex_);
   const auto tuned = tuned_.find(shapes);
   StagePtr stage = tuned != tuned_.end() ? tuned->second : recent_.find(shapes);
-  if (stage) return stage;
+  if (stage && is_current(*stage)) return stage;
 
   lock.unlock();
   stage = plan_first_stage(shapes, {});
@@ -147,7 +218,7 @@ StagePtr Planner::first_stage(const Shapes& shapes) {
     return stage;
   }
   lock.lock();
-  if (!tuned->second) tuned->second = stage;
+  if (!tuned->second || tuned->second->widenings < stage->widenings) tuned->second = stage;
   return tuned->second;
 }
 
@@ -177,7 +248,9 @@ Graph Planner::lowered(const Graph& imported) const {
   if (recipe_.precision != Precision::int8) return optimize(imported);
   const Graph floats = optimize(imported, {.keep_quantization = true});
   const PictureInput picture = device_.cuda ? PictureInput::raw : PictureInput::quantized;
-  return optimize(lower_to_int8(floats, recipe_.ranges, all_layers_but(recipe_.float_layers), picture));
+  std::vector<std::string> float_layers = recipe_.float_layers;
+  add_sources(float_layers, recipe_.fp32_layers);
+  return optimize(lower_to_int8(floats, recipe_.ranges, all_layers_but(float_layers), picture));
 }
 
 Precision Planner::precision() const {
@@ -209,9 +282,14 @@ StagePtr Planner::plan_first_stage(const Shapes& shapes, const CompileOptions& o
 
   const std::shared_ptr<Stage> stage = stage_for(imported);
   stage->key = digest_of(where);
-  if (handed_on(*stage) == first_stage_outputs_) stage->executable = restored_for(shapes);
+  stage->widenings = widenings_;
+  if (stage->widenings == 0 && handed_on(*stage) == first_stage_outputs_) stage->executable = restored_for(shapes);
   if (!stage->executable) {
-    const Plan plan = make_plan(lowered(std::exchange(imported.graph, {})), backend_->traits());
+    if (!shapes_may_be_at_fault) {
+      check_weights(imported.graph);
+      check_patterns(imported.graph, recipe_.fp32_layers);
+    }
+    const Plan plan = make_plan(lowered(std::exchange(imported.graph, {})), traits());
     stage->executable = backend_->compile(plan, options);
   }
   return stage;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -25,6 +26,7 @@ struct Stage {
   std::vector<ImportedOutput> model_outputs;
   std::optional<Remainder> remainder;
   std::optional<Digest> key;  ///< names a stage that is likely to be reached again
+  int widenings = 0;          ///< how often the engine had been widened when it was planned
 };
 
 using StagePtr = std::shared_ptr<const Stage>;
@@ -51,6 +53,15 @@ class Planner {
 
   /// The graph that is planned for an imported one.
   Graph lowered(const Graph& imported) const;
+  PlanTraits traits();
+
+  /// Makes later plans compute in FP32 what overflowed in `stage`. Throws Error, naming the layer, where no new plan
+  /// can be made.
+  void widen(const Overflow& overflow, const Stage& stage);
+  /// False for a stage from before the last widen().
+  bool is_current(const Stage& stage) const { return stage.widenings == widenings_; }
+  /// The recipe's, and those that widen() has added.
+  std::vector<std::string> fp32_layers();
 
   const Recipe& recipe() const { return recipe_; }
   const Device& device() const { return device_; }
@@ -65,6 +76,7 @@ class Planner {
  private:
   std::shared_ptr<const onnx::Model> model();
   StagePtr plan_first_stage(const Shapes& shapes, const CompileOptions& options);
+  void avoid_overflow();
   ExecutablePtr restored_for(const Shapes& shapes) const;
 
   Recipe recipe_;
@@ -75,7 +87,9 @@ class Planner {
   std::vector<std::string> first_stage_outputs_;
   std::vector<ExecutablePtr> restored_;
 
-  std::mutex mutex_;  ///< guards the three members below
+  std::atomic<int> widenings_ = 0;
+  std::mutex mutex_;  ///< guards the four members below
+  std::vector<std::string> widened_;
   std::shared_ptr<const onnx::Model> model_;
   std::unique_ptr<Backend> host_backend_;
   std::map<Shapes, StagePtr> tuned_;  ///< has a key for each of the tuned shapes, whose stages are never dropped

@@ -24,7 +24,7 @@ struct Recipe {
   bool integer_sums = false;                   ///< whether floats hold sums of integers, which FP16 cannot
   int effort = 1;
   RangeTable ranges;  ///< empty for INT8 by the model's own quantizers
-  std::vector<std::string> float_layers;
+  std::vector<std::string> float_layers, fp32_layers;
 
   /// Throws Error where the ONNX file was left out.
   onnx::Model read_model() const;

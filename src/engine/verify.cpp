@@ -1,6 +1,7 @@
 #include "kiln/verify.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/log.h"
 #include "engine/deviation.h"
@@ -27,7 +28,7 @@ double default_tolerance(Precision precision) {
 /// The engine's own device and choices, on a graph that gives other outputs than the model does.
 std::vector<Tensor> run_on_device(Planner& planner, const Graph& graph, Tensors inputs) {
   Backend& backend = planner.backend();
-  return backend.make_runner()->run(backend.compile(make_plan(graph, backend.traits()), {}), inputs);
+  return backend.make_runner()->run(backend.compile(make_plan(graph, planner.traits()), {}), inputs);
 }
 
 /// Makes an output of each named result that is not just on its way through a chain of elementwise nodes.
@@ -65,7 +66,13 @@ std::optional<Deviation> first_layer_beyond(double tolerance, Planner& planner, 
 
 std::vector<Deviation> compare(const std::vector<std::string>& names, Tensors actual, Tensors expected) {
   std::vector<Deviation> deviations;
-  for (size_t i = 0; i < names.size(); ++i) deviations.push_back({names[i], relative_error(actual[i], expected[i])});
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (std::ranges::any_of(to_vector<float>(expected[i]), [](float value) { return std::isnan(value); })) {
+      throw Error(fmt::format("the model itself gives NaN in \"{}\", so nothing can be verified", names[i]),
+                  "give it a real input with --input; if that does not help, its weights are at fault");
+    }
+    deviations.push_back({names[i], relative_error(actual[i], expected[i])});
+  }
   return deviations;
 }
 

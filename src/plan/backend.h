@@ -11,6 +11,8 @@
 
 namespace kiln {
 
+struct Node;
+
 /// How a backend wants its plans made.
 struct PlanTraits {
   /// Keep activations between convolutions in float16.
@@ -22,6 +24,8 @@ struct PlanTraits {
   /// Apply a 1x1 convolution's weights for upsampled channels before the upsampling: a quarter of their arithmetic, for
   /// one more step.
   bool splits_upsampling = false;
+  /// Under `half`, the nodes that compute and keep their results in float32 all the same.
+  std::function<bool(const Node&)> needs_float32;
 };
 
 /// A plan made ready for a device: kernels chosen, weights packed, memory laid out. Immutable.
@@ -32,18 +36,35 @@ class Executable {
   virtual const std::vector<TensorType>& output_types() const = 0;
   virtual const std::vector<LayerInfo>& layers() const = 0;
   virtual MemoryInfo memory() const = 0;
+  /// The ONNX nodes that a layer stands for, where the backend can overflow.
+  virtual std::vector<std::string> nodes_of(size_t /*layer*/) const { return {}; }
 };
 
 using ExecutablePtr = std::shared_ptr<const Executable>;
 
+/// Thrown by a Runner whose layers made values too large for a narrowed buffer, so that its outputs are wrong.
+struct Overflow : Error {
+  /// `inference` says which one it was.
+  Overflow(std::string_view inference, ExecutablePtr faulty, std::vector<size_t> overflowed)
+      : Error(fmt::format("layer \"{}\" passed FP16's range in {}", faulty->layers().at(overflowed.at(0)).name,
+                          inference)),
+        executable(std::move(faulty)),
+        layers(std::move(overflowed)) {}
+
+  ExecutablePtr executable;
+  std::vector<size_t> layers;  ///< rising
+};
+
 /// One context's working memory. Runs any executable of the backend that made it, one call at a time, and keeps
-/// none alive for long.
+/// none alive for long. Whatever waits for results may throw Overflow.
 class Runner {
  public:
   virtual ~Runner() = default;
   /// On dense buffers in the device's memory, queued on `stream` where the device has streams.
   virtual void enqueue(const ExecutablePtr& executable, std::span<const void* const> inputs,
                        std::span<void* const> outputs, void* stream) = 0;
+  /// Waits for what is queued on `stream`.
+  virtual void wait(void* /*stream*/) {}
   /// Throws, once, for a fault that queued work has met.
   virtual void check() {}
   /// On tensors in host memory, which have the executable's types.
@@ -82,6 +103,8 @@ class Backend {
   /// Takes back what save() gave, and returns the executables in it; the others must be compiled again, which the
   /// shared state makes quick. Throws Error, saying why, where the data does not fit this machine or this release.
   virtual std::vector<ExecutablePtr> restore(const Blob& saved) = 0;
+  /// Why what was restored runs much slower than new plans would, or else nothing.
+  virtual std::string drawback() const { return ""; }
 };
 
 }  // namespace kiln

@@ -134,6 +134,8 @@ Plan Draft::finish() && {
   std::vector<BufferId> new_ids;
   for (BufferEntry& entry : buffers_) {
     const Buffer::Kind kind = entry.buffer.kind;
+    entry.buffer.narrowed =
+        kind == Buffer::Kind::scratch && entry.buffer.type == DataType::float16 && !entry.keeps_rounding;
     const auto id = static_cast<BufferId>(plan.buffers.size());
     new_ids.push_back(id);
     if (kind == Buffer::Kind::input) plan.inputs.push_back(id);
@@ -150,12 +152,12 @@ Plan Draft::finish() && {
   return plan;
 }
 
-bool suits_conv_input(const Draft& draft, const View& input) {
+bool suits_conv_input(const Draft& draft, const View& input, DataType operand) {
   const Buffer& buffer = draft.buffer(input);
   const auto is_forward = [&](int axis) { return input.shape[axis] == 1 || input.strides[axis] > 0; };
   if (buffer.kind == Buffer::Kind::output || !is_forward(0) || !is_forward(1) || !is_forward(2)) return false;
   if (buffer.kind == Buffer::Kind::input && input.shape[3] <= most_picture_channels) return true;
-  if (draft.traits().half && buffer.type == DataType::float32) return false;
+  if (operand == DataType::float16 && buffer.type == DataType::float32) return false;
   return has_adjacent_channels(input) && has_aligned_pixels(input, buffer.type, draft.traits().pixel_alignment);
 }
 

@@ -80,8 +80,8 @@ class Draft {
   std::deque<StepEntry> steps_;
 };
 
-/// Whether a convolution can read `input`, [N, H, W, C], where it lies.
-bool suits_conv_input(const Draft& draft, const View& input);
+/// Whether a convolution that multiplies `operand` can read `input`, [N, H, W, C], where it lies.
+bool suits_conv_input(const Draft& draft, const View& input, DataType operand);
 bool suits_conv_store(const Draft& draft, const Store& store);
 
 }  // namespace kiln

@@ -52,20 +52,43 @@ std::vector<bool> feature_values(const Graph& graph) {
   return features;
 }
 
+/// For each value, whether it may be too large for float16: the results of `needs_float32`, and whatever carries them
+/// on.
+std::vector<bool> large_values(const Graph& graph, const std::function<bool(const Node&)>& needs_float32) {
+  std::vector<bool> large(graph.value_count());
+  for (const Node& node : graph.nodes()) {
+    const bool reads_large = std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return large[id]; });
+    const bool is_large = (needs_float32 && needs_float32(node)) || (reads_large && keeps_range(node.op));
+    for (const ValueId id : node.outputs) large[id] = is_large;
+  }
+  return large;
+}
+
 }  // namespace
 
 // Features are float16 if any reader multiplies them in float16. Other values are only if every reader does.
-std::vector<bool> half_values(const Graph& graph) {
+HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
+  HalfValues half{std::vector<bool>(graph.value_count()), std::vector<bool>(graph.value_count())};
+  if (!traits.half) return half;
+  std::vector<bool> large = large_values(graph, traits.needs_float32);
   const std::vector<bool> features = feature_values(graph);
   std::vector<bool> wanted(graph.value_count());
   std::vector<bool> refused(graph.value_count());
   const auto is_half = [&](ValueId id) {
-    return graph.type(id).type == DataType::float32 && wanted[id] && (features[id] || !refused[id]);
+    return graph.type(id).type == DataType::float32 && !large[id] && wanted[id] && (features[id] || !refused[id]);
   };
   for (const Port& output : graph.outputs()) refused[output.value] = true;
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     const ValueId result = node->outputs[0];
-    const bool rounds_anyway = multiplies_features(graph, *node) || (is_half(result) && only_moves_elements(node->op));
+    const auto is_large = [&](ValueId id) { return large[id]; };
+    half.multiplied[result] = !is_large(result) && std::none_of(node->inputs.begin(), node->inputs.end(), is_large);
+    const bool multiplies = multiplies_features(graph, *node);
+    // A product of two tensors rounds both if either is float16.
+    if (multiplies && !half.multiplied[result] && !is_any<Conv>(node->op)) {
+      for (const ValueId id : node->inputs) large[id] = true;
+    }
+    const bool rounds_anyway =
+        (multiplies && half.multiplied[result]) || (is_half(result) && only_moves_elements(node->op));
     const bool blends = is_any<SoftmaxMean, GridSample>(node->op);
     for (const ValueId id : node->inputs) {
       // What is broadcast is small, and may be a box that is about to be embedded.
@@ -74,8 +97,7 @@ std::vector<bool> half_values(const Graph& graph) {
       (rounds_anyway || (tolerates && features[id]) ? wanted : refused)[id] = true;
     }
   }
-  std::vector<bool> half(graph.value_count());
-  for (ValueId id = 0; id < graph.value_count(); ++id) half[id] = is_half(id);
+  for (ValueId id = 0; id < graph.value_count(); ++id) half.stored[id] = is_half(id);
   return half;
 }
 

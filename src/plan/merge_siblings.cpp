@@ -37,7 +37,7 @@ std::vector<StepId> family_of(const Draft& draft, StepId first) {
     const auto* other = draft.get<ConvStep>(reader.step);
     if (other == nullptr || reader.view != &other->input || !draft.runs_before(first, reader.step)) continue;
     const bool is_alike = are_equivalent(other->input, conv.input) && other->window == conv.window &&
-                          other->input_zero == conv.input_zero;
+                          other->input_zero == conv.input_zero && other->operand == conv.operand;
     const bool fits = filters + filter_count(*other) <= draft.traits().merge_siblings_below;
     if (!is_alike || !fits || !can_merge(*other) || !is_ready_at(draft, *other, first)) continue;
     filters += filter_count(*other);

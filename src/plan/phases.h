@@ -9,8 +9,12 @@ namespace kiln {
 /// Turns conv(concat(upsample(a), b)) into conv(b) + upsample(conv(a)), for 1x1 convolutions.
 Graph split_upsampling(const Graph& graph);
 
-/// For each value, whether float16 may hold it although the graph has float32.
-std::vector<bool> half_values(const Graph& graph);
+/// Where float16 may stand in for the graph's float32.
+struct HalfValues {
+  std::vector<bool> stored;      ///< by value
+  std::vector<bool> multiplied;  ///< by a node's first result: whether the node may round its operands
+};
+HalfValues half_values(const Graph& graph, const PlanTraits& traits);
 
 /// A step for each node that computes, a view for each that moves, and a copy wherever a view will not do.
 Draft translate(const Graph& graph, const PlanTraits& traits);

@@ -16,9 +16,10 @@ struct Buffer {
 
   Kind kind = Kind::scratch;
   DataType type = DataType::float32;
-  Shape shape;      ///< in memory order, padding included
-  int port = -1;    ///< which input or output
-  Tensor constant;  ///< a constant's elements
+  Shape shape;            ///< in memory order, padding included
+  int port = -1;          ///< which input or output
+  Tensor constant;        ///< a constant's elements
+  bool narrowed = false;  ///< float16 where the model has float32, so that an overflow is a fault
 
   int64_t bytes() const { return element_count(shape) * static_cast<int64_t>(size_of(type)); }
 };

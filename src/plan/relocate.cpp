@@ -28,7 +28,7 @@ bool can_run(const Draft& draft, const Step& step) {
   for (const Store& store : conv->stores) {
     if (!suits_conv_store(draft, store)) return false;
   }
-  return suits_conv_input(draft, conv->input);
+  return suits_conv_input(draft, conv->input, conv->operand);
 }
 
 /// `copy` is coalesced. Kernels rely on neighbours in memory, so a copy that transposes them must stay a step.

@@ -31,7 +31,7 @@ class Translator {
         draft_(traits),
         views_(graph.value_count()),
         moved_by_(graph.value_count()),
-        half_(traits.half ? half_values(graph) : std::vector<bool>(graph.value_count())) {}
+        half_(half_values(graph, traits)) {}
 
   Draft run() && {
     int port = 0;
@@ -71,7 +71,7 @@ class Translator {
 
   View allocate(ValueId id, const AxisOrder& order) {
     const TensorType& type = graph_.type(id);
-    views_[id] = scratch(half_[id] ? DataType::float16 : type.type, type.shape, order);
+    views_[id] = scratch(half_.stored[id] ? DataType::float16 : type.type, type.shape, order);
     if (type.type == DataType::float16) draft_.keep_rounding(views_[id]);
     return views_[id];
   }
@@ -181,12 +181,12 @@ class Translator {
   }
 
   /// `id` as [N, H, W, C], where a convolution can read it.
-  View conv_input(ValueId id) {
+  View conv_input(ValueId id, DataType operand) {
     const View given = transposed(view_of(id), channels_last(picture_rank));
-    if (suits_conv_input(draft_, given)) return given;
-    const auto [entry, is_new] = conv_inputs_.try_emplace(id);
+    if (suits_conv_input(draft_, given, operand)) return given;
+    const auto [entry, is_new] = conv_inputs_.try_emplace({id, operand});
     if (is_new) {
-      const bool narrows = draft_.traits().half && graph_.type(id).type == DataType::float32;
+      const bool narrows = operand == DataType::float16 && graph_.type(id).type == DataType::float32;
       const DataType type = narrows ? DataType::float16 : graph_.type(id).type;
       Shape padded = given.shape;
       padded[3] = round_up(padded[3], ceil_div(draft_.traits().pixel_alignment, static_cast<int64_t>(size_of(type))));
@@ -213,8 +213,10 @@ class Translator {
 
     conv.weights = graph_.constant(node.inputs[1]);
     conv.bias = graph_.constant(node.inputs[2]);
-    conv.input = conv_input(node.inputs[0]);
-    conv.operand = conv.scale ? DataType::int8 : draft_.traits().half ? DataType::float16 : DataType::float32;
+    conv.operand = conv.scale                          ? DataType::int8
+                   : half_.multiplied[node.outputs[0]] ? DataType::float16
+                                                       : DataType::float32;
+    conv.input = conv_input(node.inputs[0], conv.operand);
     const AxisOrder order = channels_last(picture_rank);
     const View result = transposed(allocate(node.outputs[0], order), order);
     const Shape& shape = result.shape;
@@ -239,8 +241,8 @@ class Translator {
   Draft draft_;
   std::vector<View> views_;
   std::vector<std::vector<std::string>> moved_by_;  ///< names the copy of a value that is only a view
-  std::vector<bool> half_;
-  std::map<ValueId, View> conv_inputs_;
+  HalfValues half_;
+  std::map<std::pair<ValueId, DataType>, View> conv_inputs_;
   std::vector<std::string> sources_;
 };
 

@@ -50,17 +50,18 @@ void verify_formula(const Plan& plan, const Formula& formula) {
   require(formula.code.back().type == computed_type(plan.type(formula.destination)), "a result of the buffer's type");
 }
 
-void verify_conv_input(const Plan& plan, const View& input, const PlanTraits& traits) {
+void verify_conv_input(const Plan& plan, const ConvStep& conv, const PlanTraits& traits) {
+  const View& input = conv.input;
   const Buffer& buffer = plan.buffers[input.buffer];
   require(input.rank() == 4 && buffer.kind != Buffer::Kind::output, "an input of rank 4 outside the outputs");
   if (buffer.kind == Buffer::Kind::input && input.shape[3] <= most_picture_channels) return;
   require(has_adjacent_channels(input), "an input with channel stride 1");
-  require(!traits.half || buffer.type != DataType::float32, "no float32 input");
+  require(conv.operand != DataType::float16 || buffer.type != DataType::float32, "no float32 input");
   require(has_aligned_pixels(input, buffer.type, traits.pixel_alignment), "an input with aligned pixels");
 }
 
 void verify_conv(const Plan& plan, const ConvStep& conv, const PlanTraits& traits) {
-  verify_conv_input(plan, conv.input, traits);
+  verify_conv_input(plan, conv, traits);
   require(conv.weights.type() == computed_type(plan.type(conv.input)), "weights of the input's type");
   require(conv.weights.shape()[1] * conv.groups == conv.input.shape[3], "weights for the input's channels");
   require(!conv.stores.empty(), "a store");

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 from harness import kiln, kiln_json, save_model, tensor_info
 
 TARGETS = {
-    11: [53, 61, 72, 75, 80, 86, 87, 89],
+    11: [61, 72, 75, 80, 86, 87, 89],
     12: [61, 70, 75, 80, 86, 87, 89, 90, 100, 120],
     13: [75, 80, 86, 87, 89, 90, 100, 110, 120],
 }
@@ -90,7 +90,7 @@ def test_convolutions_take_tensor_cores_from_turing_on(tmp_path, major, sm):
 
 
 @pytest.mark.parametrize(
-    ("major", "sm", "precision"), [(11, 53, "fp16"), (11, 87, "fp16"), (12, 75, "fp16"), (13, 90, "fp32")]
+    ("major", "sm", "precision"), [(11, 61, "fp16"), (11, 87, "fp16"), (12, 75, "fp16"), (13, 90, "fp32")]
 )
 def test_other_layers_have_kernels(tmp_path, major, sm, precision):
     assert len(build(other_layers(tmp_path / "model.onnx"), major, sm, "--precision", precision)) >= 9

@@ -98,7 +98,7 @@ class GuardedRun {
     const auto workspace = static_cast<int64_t>(before.bytes.size());
     std::string bytes = before.bytes + std::string(workspace_bytes + guard_bytes, poison);
     const DeviceMemory memory(device_, static_cast<int64_t>(bytes.size()));
-    const PinnedMemory status(device_, sizeof(uint32_t));
+    const PinnedMemory status(device_, sizeof(uint64_t));
 
     std::vector<Constant> constants;
     std::vector<Launch> launches;
@@ -125,7 +125,7 @@ class GuardedRun {
     graph.launch(stream_.handle());
     stream_.download(bytes.data(), memory.address(), bytes.size());
     stream_.synchronize();
-    EXPECT_EQ(*static_cast<const uint32_t*>(status.host()), 0U);
+    EXPECT_EQ(*static_cast<const uint64_t*>(status.host()), 0U) << "a bad index or an overflow";
     EXPECT_EQ(bytes.find_first_not_of(poison, workspace + workspace_bytes), std::string::npos) << "past the workspace";
     return bytes.substr(0, workspace);
   }

@@ -110,7 +110,7 @@ class Operators : public ::testing::TestWithParam<GraphCase> {};
 
 TEST_P(Operators, HaveCandidatesOnEveryGpu) {
   const Plan plan = gpu_plan(GetParam().make());
-  for (const int sm : {53, 75, 90}) {
+  for (const int sm : {61, 75, 90}) {
     const cuda::Gpu gpu = cuda::typical_gpu(sm);
     for (const Group& group : single_groups(plan)) {
       EXPECT_FALSE(cuda::offers_for(group, {plan, gpu}).candidates.empty())
@@ -139,7 +139,7 @@ TEST(PoolChains, AreOneLayer) {
   }
 }
 
-TEST(OpenShapes, LeaveEverySourceAsItIs) {
+TEST(DynamicShapes, LeaveEverySourceAsItIs) {
   const cuda::Gpu gpu = cuda::typical_gpu(72);
   std::map<std::string, std::string> sources;
   size_t compared = 0;

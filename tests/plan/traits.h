@@ -4,7 +4,7 @@
 
 namespace kiln::test {
 
-constexpr PlanTraits cpu_traits{.merge_siblings_below = 1024, .splits_upsampling = true};
-constexpr PlanTraits gpu_traits{.half = true, .pixel_alignment = 16, .merge_siblings_below = 1024};
+inline const PlanTraits cpu_traits{.merge_siblings_below = 1024, .splits_upsampling = true};
+inline const PlanTraits gpu_traits{.half = true, .pixel_alignment = 16, .merge_siblings_below = 1024};
 
 }  // namespace kiln::test

@@ -14,7 +14,8 @@ constexpr int block_axis = 3, channel_axis = 4;
 bool compute_the_same(const Store& a, const Store& b, const Plan& plan) {
   const Formula &x = a.formula, &y = b.formula;
   return a.blocks == b.blocks && a.first == b.first && x.destination.shape == y.destination.shape && x.code == y.code &&
-         x.operands == y.operands && plan.type(x.destination) == plan.type(y.destination);
+         x.operands == y.operands && plan.type(x.destination) == plan.type(y.destination) &&
+         plan.buffers[x.destination.buffer].narrowed == plan.buffers[y.destination.buffer].narrowed;
 }
 
 class EpilogueWriter {
@@ -43,7 +44,7 @@ class EpilogueWriter {
     }
     const View& kept = all_[forwarded_ ? forwarded_->store : 0].formula.destination;
     return fmt::format(
-        "#include \"scalar.cuh\"\n"
+        "#include \"range_check.cuh\"\n#include \"scalar.cuh\"\n"
         "using Kept = {};\n{}"
         "struct Place {{ Offset at[{}]; }};\n"
         "DEVICE Place locate(const Args& args, int n, int y, int x) {{\n  return {{{{{}}}}};\n}}\n"
@@ -53,7 +54,8 @@ class EpilogueWriter {
         "  Operands<V> operands{{}};\n{}  return operands;\n}}\n"
         "template <int V, int ONLY = -1>\n"
         "DEVICE Pack<Kept, V> store(const Args& args, const Place& place, Channel channel, const float (&sums)[V],"
-        " const Operands<V>& operands, bool wanted = true) {{\n  Pack<Kept, V> kept{{}};\n{}  return kept;\n}}\n"
+        " const Operands<V>& operands, RangeCheck& range, bool wanted = true) {{\n  Pack<Kept, V> kept{{}};\n{}  "
+        "return kept;\n}}\n"
         "template <int ONLY> DEVICE bool takes(Channel channel) {{\n{}  return false;\n}}\n"
         "DEVICE Kept* run_start(const Args& args, const Place& place, int block, int c = 0) {{ return {}; }}\n"
         "constexpr int SCOPES = {};\n"
@@ -150,6 +152,10 @@ class EpilogueWriter {
     stores_ += fmt::format(
         "    {} results[V];\n#pragma unroll\n    for (int i = 0; i < V; ++i) {{\n{}results[i] = result;\n    }}\n",
         result_type(formula, inputs), formula_code(formula, inputs, kernel_));
+    if (plan_.buffers[formula.destination.buffer].narrowed) {
+      kernel_.check_range();
+      stores_ += "    range.add(results, wanted);\n";
+    }
     for (const size_t index : alike) stores_ += deliver(index, fmt::format("{}out{}", prefix, index));
     stores_ += "  }\n";
     takes_ += open_scope(store) + "    return true;\n  }\n";

@@ -36,11 +36,11 @@ struct Forwarded {
 ///
 ///   Place locate(args, n, y, x)                      where a pixel's elements lie
 ///   Operands<V> fetch<V>(args, place, channel)       loads what store() needs of other tensors
-///   store<V>(args, place, channel, sums, operands, wanted = true)
+///   store<V>(args, place, channel, sums, operands, range, wanted = true)
 ///
 /// `sums` are V results from `channel` on. V is 1, or under StorePattern::packs also 2, 4 or 8. Channels past the last
 /// are ignored. A second template argument, below SCOPES, confines fetch() and store() to one set of like stores;
-/// takes<scope>(channel) tells whether that has the channel.
+/// takes<scope>(channel) tells whether that has the channel. `range` is a RangeCheck, which the kernel must report.
 ///
 /// store() returns a pack of Kept: the `forwarded` results. With `in_runs`, for stores that have a run_length(), it
 /// returns every result and stores none. A channel is then {block, place in it}, and run_start(args, place, block)

@@ -121,6 +121,7 @@ std::string KernelBuilder::add_pointer(std::string_view name, std::string_view t
 }
 
 std::string KernelBuilder::pointer(std::string_view name, const View& view) {
+  checks_range_ |= context_.plan.buffers[view.buffer].narrowed;
   return add_pointer(name, device_type(context_.plan.type(view)), address_of(view));
 }
 
@@ -152,14 +153,18 @@ void KernelBuilder::tensor_map(std::string_view name, const View& view, TensorMa
 }
 
 std::string KernelBuilder::close(std::string_view file) {
+  constant("CHECKS_RANGE", checks_range_ ? 1 : 0);
+  if (checks_range_) add_pointer("overflow", "uint8_t", {Address::Space::status, 0, first_overflow_flag});
+  if (!checks_range_) members_ += "  static constexpr uint8_t* overflow = nullptr;\n";
   std::string& arguments = draft_.launch.arguments;
   arguments.resize(round_up(static_cast<int64_t>(arguments.size()), static_cast<int64_t>(alignment_)));
   return fmt::format("{}{}struct Args {{\n{}}};\n{}#include \"{}\"\n", nested_, constants_, members_, code_, file);
 }
 
 void KernelBuilder::nest(std::string_view name, KernelBuilder inner, std::string_view file) {
-  // The functions of scalar.cuh are included once, so that must happen outside.
-  nested_ += fmt::format("#include \"scalar.cuh\"\nnamespace {} {{\n{}}}\n", name, inner.close(file));
+  // These files are included once, so that must happen outside.
+  nested_ += fmt::format("#include \"range_check.cuh\"\n#include \"scalar.cuh\"\nnamespace {} {{\n{}}}\n", name,
+                         inner.close(file));
   const Launch& launch = inner.draft_.launch;
   KILN_ASSERT(launch.tensor_maps.empty() && inner.draft_.workspace_bytes == 0);
   const int32_t start = add_member(fmt::format("::{0}::Args {0}", name), launch.arguments.data(),
@@ -179,6 +184,8 @@ DraftLaunch KernelBuilder::finish(std::string_view file, const LaunchShape& shap
     KILN_ASSERT(shape.grid[axis] > 0 && shape.grid[axis] <= std::numeric_limits<int32_t>::max());
     launch.grid[axis] = static_cast<int32_t>(shape.grid[axis]);
   }
+  launch.persistence = shape.persistence;
+  launch.size_grid(context_.gpu.multiprocessors);
   launch.threads = shape.threads;
   launch.shared_bytes = shape.shared_bytes;
   return std::move(draft_);

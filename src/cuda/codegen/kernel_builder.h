@@ -26,6 +26,7 @@ struct LaunchShape {
   std::array<int64_t, 3> grid{1, 1, 1};
   int threads = 256;
   int shared_bytes = 0;  ///< dynamic shared memory
+  Launch::Persistence persistence;
 };
 
 /// The type's name in a kernel.
@@ -62,6 +63,8 @@ class KernelBuilder {
   void direction();
   /// `args.status`: see report_bad_index() in common.cuh.
   void status();
+  /// Sets CHECKS_RANGE, and adds `args.overflow`: see range_check.cuh. A pointer to a narrowed buffer does so too.
+  void check_range() { checks_range_ = true; }
   /// `map.base` is set from `view`.
   void tensor_map(std::string_view name, const View& view, TensorMap map);
 
@@ -83,7 +86,7 @@ class KernelBuilder {
   Address address_of(const View& view) const;
 
   StepContext context_;
-  bool wide_offsets_ = false;
+  bool wide_offsets_ = false, checks_range_ = false;
   size_t alignment_ = 1;
   std::string nested_, constants_, members_, code_;
   DraftLaunch draft_;

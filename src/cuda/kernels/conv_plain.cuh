@@ -32,5 +32,7 @@ DEVICE void finish_sums(const Arguments& args, const Place& place, int filter, c
       results[v] = sums[v] + bias[v];
     }
   }
-  store<V>(args, place, filter, results, operands);
+  RangeCheck range;
+  store<V>(args, place, filter, results, operands, range);
+  if constexpr (CHECKS_RANGE) range.report(args.overflow);
 }

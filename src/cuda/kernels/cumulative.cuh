@@ -17,7 +17,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernel(const Args args) {
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) {
       total[0] = MULTIPLIES ? scalar::mul(total[0], values[i]) : scalar::add(total[0], values[i]);
-      if (first + i < args.length) store_pack(args.output + (at[0] + (first + i) * args.output_step), total);
+      if (first + i < args.length) store_result(args, args.output + (at[0] + (first + i) * args.output_step), total);
     }
   }
 }

@@ -7,7 +7,7 @@ DEVICE void run(const Args& args) {
   const auto at = element(args, thread_number());
   begin_kernel();
   Offset source = at[1];
-  if (look_up(args, at[2], source)) copy_pack<V>(args.output + at[0], args.input + source);
+  if (look_up(args, at[2], source)) store_result(args, args.output + at[0], load_pack<V>(args.input + source));
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) kernel(const Args args) {

@@ -74,7 +74,7 @@ DEVICE void run(const Args& args) {
   }
   float sums[V] = {};
   add_taps<0>(args, taps, at[1], true, 1.f, sums);
-  store_pack(args.output + at[0], sums);
+  store_result(args, args.output + at[0], sums);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 3) kernel(const Args args) {

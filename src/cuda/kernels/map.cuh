@@ -27,7 +27,7 @@ DEVICE void run(const Args& args) {
     Result results[V];
 #pragma unroll
     for (int i = 0; i < V; ++i) results[i] = compute(args, operands[p], i);
-    store_pack(args.output + destinations[p], results);
+    store_result(args, args.output + destinations[p], results);
   }
 }
 

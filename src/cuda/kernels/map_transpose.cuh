@@ -38,6 +38,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernel(const Args args) {
     const int row = top + warp + i * WARPS, column = left + lane;
     if (row >= args.rows || column >= args.columns) continue;
     const Result result[] = {compute(args, operands, i)};
-    store_pack(args.output + (at[0] + row * args.output_row + column * args.output_column), result);
+    store_result(args, args.output + (at[0] + row * args.output_row + column * args.output_column), result);
   }
 }

@@ -38,9 +38,9 @@ struct Loader {
     }
   }
 
-  DEVICE void put() const {
+  DEVICE void put(const Args& args) const {
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) store_converted(stage + line(i) * PITCH + start(), packs[i]);
+    for (int i = 0; i < COUNT; ++i) store_result(args, stage + line(i) * PITCH + start(), packs[i]);
   }
 
   // 16 by 16 elements as four squares: the outer axis runs first.
@@ -71,8 +71,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernel(const Args args) {
 #pragma unroll 1
   for (int k = 0; k < args.depth; k += TILE_K) {
     __syncthreads();
-    a.put();
-    b.put();
+    a.put(args);
+    b.put(args);
     __syncthreads();
     if (k + TILE_K < args.depth) {
       a.fetch(k + TILE_K);

@@ -30,6 +30,6 @@ struct ProductTile {
   template <int V, class Value>
   DEVICE void store(const Args& args, int row, int column, const Value (&values)[V]) const {
     if (row >= a.outer_size || column >= b.outer_size) return;
-    store_pack(args.output + (output + row * args.output_row + column * args.output_column), values);
+    store_result(args, args.output + (output + row * args.output_row + column * args.output_column), values);
   }
 };

@@ -119,6 +119,13 @@ class Loader {
                  : "memory");
   }
 
+  template <class Values>
+  DEVICE void report_overflow(const Values& values) const {
+    RangeCheck range;
+    range.add(values);
+    range.report(args_.overflow);
+  }
+
   DEVICE Unit load(const Input* from, int count) const {
     Unit unit{};
     if (ALIGNED && count == UNIT_CHANNELS) {
@@ -129,6 +136,7 @@ class Loader {
       for (int i = 0; i < UNIT_CHANNELS; ++i) values[i] = i < count ? widen(from[i * args_.input_c]) : 0;
       Pack<Operand, UNIT_CHANNELS> pack;
       pack.set(values);
+      if constexpr (is_same<Input, float>) report_overflow(values);
 #pragma unroll
       for (int i = 0; i < 4; ++i) unit.items[i] = pack.words[i];
     }

@@ -71,7 +71,7 @@ DEVICE void run(const Args& args) {
       results[v] *= share;
     }
   }
-  store_pack(args.output + at[0], results);
+  store_result(args, args.output + at[0], results);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 3) kernel(const Args args) {

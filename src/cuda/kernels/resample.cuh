@@ -34,12 +34,12 @@ DEVICE void run(const Args& args) {
   if constexpr (ONLY_MOVES) {
     const Offset source = moved_from<0>(args, at);
     begin_kernel();
-    copy_pack<V>(args.output + at[0], args.input + source);
+    store_result(args, args.output + at[0], load_pack<V>(args.input + source));
   } else {
     begin_kernel();
     float sums[V] = {};
     add_taps<0>(args, at, at[1], 1.f, sums);
-    store_pack(args.output + at[0], sums);
+    store_result(args, args.output + at[0], sums);
   }
 }
 

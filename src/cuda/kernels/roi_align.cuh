@@ -64,7 +64,7 @@ DEVICE void run(const Args& args) {
   });
 #pragma unroll
   for (int v = 0; v < V; ++v) results[v] *= TAKES_MAXIMUM || is_empty ? 1.f : 1.f / (rows.count * columns.count);
-  store_pack(args.output + at[0], results);
+  store_result(args, args.output + at[0], results);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) kernel(const Args args) {

@@ -82,7 +82,7 @@ struct Row {
   template <class Value>
   DEVICE void write_one(Value value) const {
     const Value values[] = {value};
-    if (exists && lane == 0) store_pack(args.output + start[1], values);
+    if (exists && lane == 0) store_result(args, args.output + start[1], values);
   }
 
   template <class Function>
@@ -92,7 +92,7 @@ struct Row {
       float results[V];
 #pragma unroll
       for (int i = 0; i < V; ++i) results[i] = function(pack[i]);
-      store_pack(args.output + (start[1] + item(args, index)[1]), results);
+      store_result(args, args.output + (start[1] + item(args, index)[1]), results);
     });
   }
 };

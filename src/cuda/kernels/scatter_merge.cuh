@@ -6,8 +6,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernel(const Args args) {
   if (thread_number() >= args.element_count) return;
   const auto at = element(args, thread_number());
   if (const int claim = args.claims[at[2]]; claim > 0) {
-    copy_pack<1>(args.output + at[0], args.updates + update(args, claim - 1)[1]);
+    store_result(args, args.output + at[0], load_pack<1>(args.updates + update(args, claim - 1)[1]));
   } else {
-    copy_pack<1>(args.output + at[0], args.input + at[1]);
+    store_result(args, args.output + at[0], load_pack<1>(args.input + at[1]));
   }
 }

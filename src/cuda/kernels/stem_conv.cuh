@@ -77,13 +77,16 @@ struct Share {
     });
   }
 
-  DEVICE void store(FourHalves* window) const {
+  DEVICE void store(const Args& args, FourHalves* window) const {
+    RangeCheck range;
     for_each_pixel([&](int pass, int y, int x, int down, int right) {
       const auto channel = [&](int c) { return c < CHANNELS ? float(values[pass][c % CHANNELS] - INPUT_ZERO) : 0.f; };
       if (y + down >= WINDOW_HEIGHT) return;
       window[(y + down) * WINDOW_WIDTH + x + right] = {
           {two_halves(channel(0), channel(1)), two_halves(channel(2), channel(3))}};
+      range.add({channel(0), channel(1), channel(2), channel(3)});
     });
+    if constexpr (is_same<Input, float>) range.report(args.overflow);
   }
 };
 
@@ -162,7 +165,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) kernel(cons
     const Tile tile(args, index);
     if (!LOADS_AHEAD) share.load(args, tile);
     __syncthreads();
-    share.store(window);
+    share.store(args, window);
     __syncthreads();
     if (LOADS_AHEAD && index + gridDim.x < args.tiles) share.load(args, Tile(args, index + gridDim.x));
 

@@ -102,13 +102,14 @@ class TileEpilogue {
           if constexpr (STORE_PATTERN == PACKS) {
             keep(span, half,
                  store<V>(args, pixel.place, channel_at(first_filter, column<V>(span)), values[half],
-                          operands(width, span, half), pixel.valid));
+                          operands(width, span, half), range_, pixel.valid));
           } else {
             store_singly(args, pixel, first_filter, column<V>(span), values[half]);
           }
         }
       });
     }
+    if constexpr (CHECKS_RANGE) range_.report(args.overflow);
   }
 
  private:
@@ -147,19 +148,19 @@ class TileEpilogue {
   }
 
   template <int V>
-  static DEVICE void store_singly(const Args& args, const Pixel& pixel, int first_filter, int column,
-                                  const float (&values)[V]) {
+  DEVICE void store_singly(const Args& args, const Pixel& pixel, int first_filter, int column,
+                           const float (&values)[V]) {
     Operands<1> fetched[V];
 #pragma unroll
     for (int i = 0; i < V; ++i) fetched[i] = fetch<1>(args, pixel.place, channel_at(first_filter, column + i));
 #pragma unroll
     for (int i = 0; i < V; ++i)
-      store<1>(args, pixel.place, channel_at(first_filter, column + i), {values[i]}, fetched[i], pixel.valid);
+      store<1>(args, pixel.place, channel_at(first_filter, column + i), {values[i]}, fetched[i], range_, pixel.valid);
   }
 
   // Turns each span round in shared memory, so that a lane has one channel of all 16 pixels.
   DEVICE void finish_along_channels(const Args& args, const Accumulator (&sums)[ACCUMULATORS], const float* table,
-                                    int first_filter, char* staging) const {
+                                    int first_filter, char* staging) {
     constexpr int PITCH = 36, BATCH = 8;
     static_assert(STORE_PATTERN != ALONG_CHANNELS || RUN_LENGTH > 0 ||
                   16 * (PITCH * sizeof(float) + sizeof(Place)) <= STAGING_BYTES);
@@ -194,7 +195,7 @@ class TileEpilogue {
 #pragma unroll
           for (int i = 0; i < BATCH; ++i) {
             const int row = half * BATCH + i;
-            store<1, SCOPE>(args, places[row], channel, {turned[row * PITCH + lane]}, fetched[i],
+            store<1, SCOPE>(args, places[row], channel, {turned[row * PITCH + lane]}, fetched[i], range_,
                             (valid[half] >> 4 * i & 1) != 0);
           }
         }
@@ -206,7 +207,7 @@ class TileEpilogue {
   // Lays a block's results out in shared memory as they will lie, and copies them in whole sectors: writes to parts
   // of sectors take twice as long.
   DEVICE void finish_in_runs(const Args& args, const Accumulator (&sums)[ACCUMULATORS], const float* table,
-                             int first_filter, Kept* runs) const {
+                             int first_filter, Kept* runs) {
     const int lane = threadIdx.x % 32;
     for_each_span([&](auto width, int span) {
       constexpr int V = decltype(width)::value;
@@ -216,7 +217,7 @@ class TileEpilogue {
       for (int i = 0; i < 2 * V; ++i) {
         const int half = i / V, within = column<V>(span) + i % V;
         const Kept result = store<1>(args, pixels_[half].place, channel_at(first_filter, min(within, RUN_LENGTH - 1)),
-                                     {values[half][i % V]}, singles_[span][half][i % V])
+                                     {values[half][i % V]}, singles_[span][half][i % V], range_, pixels_[half].valid)
                                 .items[0];
         if (within < RUN_LENGTH) runs[(half * 8 + lane / 4) * RUN_LENGTH + within] = result;
       }
@@ -254,6 +255,7 @@ class TileEpilogue {
     }
   }
 
+  RangeCheck range_;
   Pixel pixels_[2];
   Operands<1> singles_[SPANS][2][8];
   Operands<8> whole_[SPANS][2];

@@ -35,7 +35,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) kernel(const Args args)
   select_best(for_each_key, args.length, args.k, args.capacity, best);
   for (int i = threadIdx.x; i < args.k; i += THREADS) {
     const int position = position_of(best[i]);
-    copy_pack<1>(args.values + (at[1] + i * args.values_step), elements + position * args.input_step);
+    store_result(args, args.values + (at[1] + i * args.values_step),
+                 load_pack<1>(elements + position * args.input_step));
     args.positions[at[2] + i * args.positions_step] = position;
   }
 }

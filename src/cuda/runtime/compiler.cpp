@@ -57,18 +57,24 @@ CodeTarget choose_target(int sm, int cuda_major) {
   constexpr int portable_sm = 80, hopper = 90, first_with_wgmma = 12;
   for (const bool ptx : {false, true}) {
     for (const int major : usable_majors(cuda_major)) {
-      const Nvrtc* nvrtc = Nvrtc::find(major);
-      if (nvrtc == nullptr) continue;
-      if (!ptx && nvrtc->supports(sm) && (sm != hopper || major >= first_with_wgmma)) return {sm, false, major};
-      if (ptx && sm > portable_sm) return {portable_sm, true, major};
+      if (!ptx && Nvrtc::find(major, sm) != nullptr && (sm != hopper || major >= first_with_wgmma))
+        return {sm, false, major};
+      if (ptx && sm > portable_sm && Nvrtc::find(major) != nullptr) return {portable_sm, true, major};
     }
   }
   throw Error(fmt::format("the installed NVRTC no longer compiles for sm_{}; an older one does", sm), install_hint(12));
 }
 
-Blob compile_kernel(const std::string& source, const CodeTarget& target) {
+const Nvrtc& compiler_for(const CodeTarget& target) {
   require_compiler(target.cuda_major);
-  const Nvrtc* nvrtc = Nvrtc::find(target.cuda_major);
+  const Nvrtc* nvrtc = Nvrtc::find(target.cuda_major, target.sm);
+  if (nvrtc != nullptr) return *nvrtc;
+  throw Error(fmt::format("no installed NVRTC {} compiles for sm_{}", target.cuda_major, target.sm),
+              install_hint(target.cuda_major));
+}
+
+Blob compile_kernel(const std::string& source, const CodeTarget& target) {
+  const Nvrtc* nvrtc = &compiler_for(target);
   const std::string architecture =
       fmt::format("-arch={}_{}{}", target.ptx ? "compute" : "sm", target.sm, target.sm == 90 ? "a" : "");
   const std::string key =

@@ -23,6 +23,10 @@ void require_compiler(int cuda_major);
 /// Finds an NVRTC for the GPU. A GPU newer than every NVRTC gets PTX. Throws Error, saying what to install.
 CodeTarget choose_target(int sm, int cuda_major);
 
+class Nvrtc;
+/// Throws Error, saying what to install.
+const Nvrtc& compiler_for(const CodeTarget& target);
+
 /// A cubin, or PTX with its closing zero; from the disk cache where it is there. May be called from many threads.
 /// Throws Error with the compiler's message.
 Blob compile_kernel(const std::string& source, const CodeTarget& target);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <map>
 #include <mutex>
 
@@ -32,6 +33,15 @@ Owned own_with(const Device& device, Handle handle, Release release) {
             Handle popped = nullptr;
             driver().pop_context.attempt(&popped);
           }};
+}
+
+int64_t available_host_memory() {
+  std::ifstream file("/proc/meminfo");
+  int64_t kibibytes = 0;
+  for (std::string word; file >> word;) {
+    if (word == "MemAvailable:") file >> kibibytes;
+  }
+  return kibibytes * 1024;
 }
 
 double megabytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
@@ -72,7 +82,12 @@ OutOfMemory::OutOfMemory(int64_t needed_bytes, int64_t free_bytes, std::string h
 int64_t free_memory() {
   size_t free = 0, total = 0;
   driver().memory_info(&free, &total);
-  return static_cast<int64_t>(free);
+  // An integrated GPU shares the host's memory, and its driver counts the page cache as used.
+  constexpr int integrated = 18;
+  int device = 0, is_integrated = 0;
+  driver().context_device(&device);
+  driver().device_attribute(&is_integrated, integrated, device);
+  return std::max(static_cast<int64_t>(free), is_integrated != 0 ? available_host_memory() : 0);
 }
 
 DeviceMemory::DeviceMemory(const Device& device, int64_t bytes) : bytes_(bytes) {

@@ -61,6 +61,8 @@ struct Driver {
   DriverCall<Handle*, int> primary_context{"cuDevicePrimaryCtxRetain"};
   DriverCall<Handle> push_context{"cuCtxPushCurrent_v2"};
   DriverCall<Handle*> pop_context{"cuCtxPopCurrent_v2"};
+  DriverCall<int*> context_device{"cuCtxGetDevice"};
+  DriverCall<> synchronize_context{"cuCtxSynchronize"};
 
   DriverCall<DevicePointer*, size_t> allocate{"cuMemAlloc_v2"};
   DriverCall<DevicePointer> free{"cuMemFree_v2"};
@@ -102,6 +104,12 @@ struct Driver {
   DriverCall<Handle, Handle, const KernelNodeParameters*> update_kernel{"cuGraphExecKernelNodeSetParams"};
   DriverCall<Handle, Handle> launch_graph{"cuGraphLaunch"};
 
+  DriverCall<Handle, int*> is_capturing{"cuStreamIsCapturing"};
+  DriverCall<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
+  /// From CUDA 11.3 on.
+  DriverCall<Handle, int*, uint64_t*, Handle*, const Handle**, size_t*> capture_info{"cuStreamGetCaptureInfo_v2"};
+  DriverCall<Handle, Handle*, size_t, unsigned> set_capture_dependencies{"cuStreamUpdateCaptureDependencies"};
+
   /// From CUDA 12.0 on.
   DriverCall<void*, int, uint32_t, DevicePointer, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*,
              int, int, int, int>
@@ -113,6 +121,8 @@ struct Driver {
 
 const Driver& driver();
 
+/// Why the driver does not start, with the remedy. Nothing where it starts, or where there is no driver or no GPU.
+std::string driver_fault();
 /// Starts the driver. Returns what is missing for GPU `ordinal` to be used, or nothing.
 std::string missing_for_device(int ordinal);
 /// The newest CUDA that the driver runs, as 12040 for 12.4; 0 without a driver.

@@ -61,6 +61,32 @@ std::vector<Address> ports_of(const Launch& launch) {
   return ports;
 }
 
+/// The nodes that follow no other follow `first`.
+std::vector<Handle> add_nodes(Handle graph, std::span<const GraphNode> nodes, const Bindings& bindings, bool overlap,
+                              std::span<const Handle> first = {}) {
+  constexpr GraphEdge programmatic{.from_port = 1, .type = 1};
+  std::vector<Handle> handles(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const size_t waits = nodes[i].follows.empty() ? first.size() : 0;
+    with_parameters(nodes[i], bindings, [&](const auto* parameters) {
+      driver().add_kernel(&handles[i], graph, waits > 0 ? first.data() : nullptr, waits, parameters);
+    });
+    if (overlap && nodes[i].launch->makes_room) {
+      // Kernels share a multiprocessor only if they agree on how its memory is split.
+      constexpr int preferred_carveout = 14;
+      alignas(8) constexpr std::array<unsigned, 16> all_shared{100};
+      driver().set_node_attribute.attempt(handles[i], preferred_carveout, all_shared.data());
+    }
+    for (const int earlier : nodes[i].follows) {
+      if (overlap && driver().add_typed_edges.attempt(graph, &handles[earlier], &handles[i], &programmatic, 1) == 0) {
+        continue;
+      }
+      driver().add_edges(graph, &handles[earlier], &handles[i], 1);
+    }
+  }
+  return handles;
+}
+
 }  // namespace
 
 DevicePointer Bindings::resolve(const Address& address) const {
@@ -70,7 +96,7 @@ DevicePointer Bindings::resolve(const Address& address) const {
     case Address::Space::input: return inputs.at(address.index) + address.offset;
     case Address::Space::output: return outputs.at(address.index) + address.offset;
     case Address::Space::constant: return constants.at(address.index) + address.offset;
-    default: KILN_ASSERT(address.space == Address::Space::status); return status;
+    default: KILN_ASSERT(address.space == Address::Space::status); return status + address.offset;
   }
   // clang-format on
 }
@@ -82,23 +108,8 @@ LaunchGraph::LaunchGraph(const Device& device, std::vector<GraphNode> nodes, con
   driver().create_graph(&graph, 0);
   graph_ = own(device, graph, driver().destroy_graph);
 
-  constexpr GraphEdge programmatic{.from_port = 1, .type = 1};
-  std::vector<Handle> handles(nodes_.size());
+  const std::vector<Handle> handles = add_nodes(graph, nodes_, bindings, overlap);
   for (size_t i = 0; i < nodes_.size(); ++i) {
-    with_parameters(nodes_[i], bindings,
-                    [&](const auto* parameters) { driver().add_kernel(&handles[i], graph, nullptr, 0, parameters); });
-    if (overlap && nodes_[i].launch->makes_room) {
-      // Kernels share a multiprocessor only if they agree on how its memory is split.
-      constexpr int preferred_carveout = 14;
-      alignas(8) constexpr std::array<unsigned, 16> all_shared{100};
-      driver().set_node_attribute.attempt(handles[i], preferred_carveout, all_shared.data());
-    }
-    for (const int earlier : nodes_[i].follows) {
-      if (overlap && driver().add_typed_edges.attempt(graph, &handles[earlier], &handles[i], &programmatic, 1) == 0) {
-        continue;
-      }
-      driver().add_edges(graph, &handles[earlier], &handles[i], 1);
-    }
     PortUser user{static_cast<int>(i), handles[i], ports_of(*nodes_[i].launch)};
     for (const Address& port : user.ports) user.bound.push_back(bindings.resolve(port));
     if (!user.ports.empty()) port_users_.push_back(std::move(user));
@@ -120,6 +131,29 @@ void LaunchGraph::repoint(const Bindings& bindings) {
 
 void LaunchGraph::launch(Handle stream) const {
   if (instance_) driver().launch_graph(instance_.get(), stream);
+}
+
+bool is_capturing(Handle stream) {
+  int status = 0;
+  return driver().is_capturing.attempt(stream, &status) == 0 && status != 0;
+}
+
+void add_to_capture(Handle stream, std::span<const GraphNode> nodes, const Bindings& bindings, bool overlap) {
+  constexpr int active = 1;
+  constexpr unsigned replace = 1;
+  int status = 0;
+  Handle graph = nullptr;
+  const Handle* dependencies = nullptr;
+  size_t count = 0;
+  driver().capture_info(stream, &status, nullptr, &graph, &dependencies, &count);
+  if (status != active) fail("the stream's capture has failed already");
+  const std::vector<Handle> first(dependencies, dependencies + count);
+  std::vector<Handle> last = add_nodes(graph, nodes, bindings, overlap, first);
+  for (const GraphNode& node : nodes) {
+    for (const int earlier : node.follows) last[earlier] = nullptr;
+  }
+  std::erase(last, nullptr);
+  if (!last.empty()) driver().set_capture_dependencies(stream, last.data(), last.size(), replace);
 }
 
 std::vector<GraphNode> chained(std::span<const GraphNode> nodes, int repeats) {

@@ -47,6 +47,10 @@ class LaunchGraph {
   Owned graph_, instance_;
 };
 
+bool is_capturing(Handle stream);
+/// A graph cannot be launched on a stream under capture, so this adds the nodes to the graph that is being captured.
+void add_to_capture(Handle stream, std::span<const GraphNode> nodes, const Bindings& bindings, bool overlap);
+
 /// Nodes that run one after the other, `repeats` times over.
 std::vector<GraphNode> chained(std::span<const GraphNode> nodes, int repeats = 1);
 

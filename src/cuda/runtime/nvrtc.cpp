@@ -46,27 +46,25 @@ std::vector<std::string> usual_folders() {
   return folders;
 }
 
-void* open_in(const std::string& folder, const std::string& name) {
-  for (const std::filesystem::path file : matching_files(folder + "/" + name)) {
-    // NVRTC opens this one by its bare name, which only finds it outside the loader's path if it is open already.
-    for (const std::string& builtins : matching_files(file.parent_path() / "libnvrtc-builtins.so.*")) {
-      dlopen(builtins.c_str(), RTLD_NOW);
-    }
-    if (void* library = dlopen(file.c_str(), RTLD_NOW)) return library;
+/// Where that major version may be, the most wanted first. A bare name is for the loader to find.
+std::vector<std::string> library_files(int major) {
+  const std::string name = major == 11 ? "libnvrtc.so.11.2" : fmt::format("libnvrtc.so.{}", major);
+  const char* chosen = std::getenv("KILN_NVRTC_DIR");
+  std::vector<std::string> files =
+      chosen != nullptr ? matching_files(chosen + ("/" + name)) : std::vector<std::string>();
+  files.push_back(name);
+  for (const std::string& folder : usual_folders()) {
+    for (std::string& file : matching_files(folder + "/" + name)) files.push_back(std::move(file));
   }
-  return nullptr;
+  return files;
 }
 
-void* open_library(int major) {
-  const std::string name = major == 11 ? "libnvrtc.so.11.2" : fmt::format("libnvrtc.so.{}", major);
-  if (const char* folder = std::getenv("KILN_NVRTC_DIR")) {
-    if (void* library = open_in(folder, name)) return library;
+void* open_library(const std::filesystem::path& file) {
+  // NVRTC opens this one by its bare name, which only finds it outside the loader's path if it is open already.
+  for (const std::string& builtins : matching_files(file.parent_path() / "libnvrtc-builtins.so.*")) {
+    if (file.has_parent_path()) dlopen(builtins.c_str(), RTLD_NOW);
   }
-  if (void* library = dlopen(name.c_str(), RTLD_NOW)) return library;
-  for (const std::string& folder : usual_folders()) {
-    if (void* library = open_in(folder, name)) return library;
-  }
-  return nullptr;
+  return dlopen(file.c_str(), RTLD_NOW);
 }
 
 template <class... Arguments>
@@ -95,13 +93,18 @@ Nvrtc::Nvrtc(void* library) : copies_(library) {
   call_nvrtc(library, "nvrtcGetSupportedArchs", architectures_.data());
 }
 
-const Nvrtc* Nvrtc::find(int major) {
+const Nvrtc* Nvrtc::find(int major, int sm) {
   static std::mutex mutex;
-  static std::map<int, std::unique_ptr<Nvrtc>> opened;
+  static std::map<int, std::vector<std::string>> files;
+  static std::map<std::string, std::unique_ptr<Nvrtc>> opened;
   const std::lock_guard lock(mutex);
-  const auto [entry, is_new] = opened.try_emplace(major);
-  if (void* library = is_new ? open_library(major) : nullptr) entry->second.reset(new Nvrtc(library));
-  return entry->second.get();
+  if (!files.contains(major)) files[major] = library_files(major);
+  for (const std::string& file : files[major]) {
+    const auto [entry, is_new] = opened.try_emplace(file);
+    if (void* library = is_new ? open_library(file) : nullptr) entry->second.reset(new Nvrtc(library));
+    if (entry->second && (sm == 0 || entry->second->supports(sm))) return entry->second.get();
+  }
+  return nullptr;
 }
 
 bool Nvrtc::supports(int sm) const { return std::count(architectures_.begin(), architectures_.end(), sm) > 0; }

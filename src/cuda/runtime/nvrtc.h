@@ -10,8 +10,9 @@ namespace kiln::cuda {
 /// NVIDIA's run-time compiler, opened when it is first needed.
 class Nvrtc {
  public:
-  /// Looks in $KILN_NVRTC_DIR, on the loader's path, in CUDA toolkits and in Python's packages. Null where none is.
-  static const Nvrtc* find(int major);
+  /// Looks in $KILN_NVRTC_DIR, on the loader's path, in CUDA toolkits and in Python's packages, for the first that
+  /// compiles for `sm`, or for any at all. Null where none is.
+  static const Nvrtc* find(int major, int sm = 0);
 
   /// 12040 for 12.4.
   int version() const { return version_; }

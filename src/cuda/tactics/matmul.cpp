@@ -85,6 +85,7 @@ DraftLaunch make_mma_matmul(const Product& product, const MatMulTile& tile, cons
   kernel.constant("TILE_N", tile.n);
   kernel.constant("TILE_K", tile.k);
   add_operands(product, tile.m, tile.n, kernel);
+  kernel.check_range();  // one operand may be rounded here
   kernel.size("a_packed", packs_along(product.a, product.line_axis(product.a), 8) ? 1 : 0);
   kernel.size("b_packed", packs_along(product.b, product.line_axis(product.b), 8) ? 1 : 0);
   kernel.size("output_packed", packs_along(product.output, product.inner, 2) ? 1 : 0);

@@ -88,9 +88,8 @@ DraftLaunch stem_launch(const StemShape& shape, TensorCoreConv& conv) {
   kernel.size("tiles", shape.tiles);
   kernel.divisor("tiles_y", shape.tiles_y);
   kernel.divisor("tiles_x", shape.tiles_x);
-  const int64_t places = int64_t{conv.context.gpu.multiprocessors} * shape.blocks_per_sm;
-  const int64_t persistent_blocks = std::clamp<int64_t>(places / filter_tiles, 1, shape.tiles);
-  return kernel.finish("stem_conv.cuh", {{persistent_blocks, filter_tiles, 1}, shape.threads, shape.shared_bytes});
+  const Launch::Persistence persistence{0, shape.blocks_per_sm, static_cast<int32_t>(shape.tiles)};
+  return kernel.finish("stem_conv.cuh", {{1, filter_tiles, 1}, shape.threads, shape.shared_bytes, persistence});
 }
 
 }  // namespace

@@ -106,6 +106,7 @@ int TensorCoreConv::table_bytes(int block_filters) const {
 
 void TensorCoreConv::add_epilogue(int block_filters, int warp_filters, KernelBuilder& kernel) {
   add_conv_geometry(step, kernel);
+  if (context.plan.type(step.input) == DataType::float32) kernel.check_range();
   kernel.alias("Operand", device_type(operand));
   kernel.alias("Accumulator", operand == DataType::int8 ? "int" : "float");
   if (fused.pooling) add_pooling(*fused.pooling, kernel);

@@ -142,9 +142,11 @@ LaunchShape WgmmaConfig::add_to(KernelBuilder& kernel, bool int8) const {
   kernel.size("tiles", grid.tiles);
   kernel.code(grid.split > 1 ? "#define CLUSTER __cluster_dims__(1, 1, SPLIT)\n" : "#define CLUSTER\n");
   kernel.code(wgmma_function(tile.columns, int8, true));
-  return {{grid.column_tiles, grid.persistent_blocks, grid.split},
-          tile.consumer_threads() + tile.producer_threads,
-          memory.bytes};
+  LaunchShape shape{{grid.column_tiles, grid.persistent_blocks, grid.split},
+                    tile.consumer_threads() + tile.producer_threads,
+                    memory.bytes};
+  if (grid.split == 1) shape.persistence = {1, tile.blocks_per_sm, static_cast<int32_t>(grid.tiles)};
+  return shape;
 }
 
 std::vector<WgmmaConfig> wgmma_configs(const WgmmaFeed& feed, const TileEpilogue& epilogue) {
