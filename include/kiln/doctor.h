@@ -28,7 +28,10 @@ struct Diagnosis {
 /// The TensorRT release that a JetPack ships: "8.2.1" for "4.6.1". Throws Error for an unknown JetPack.
 KILN_API std::string tensorrt_of_jetpack(std::string_view jetpack);
 
-/// Finds every fault of an ONNX file. A file that is no model at all is a finding too.
+/// The releases that the rules were written for: "7.0 to 11.1".
+KILN_API std::string covered_tensorrt_releases();
+
+/// Finds every known fault of an ONNX file. A file that is no model at all is a finding too.
 KILN_API Diagnosis diagnose(const std::filesystem::path& model, const DoctorOptions& options = {});
 
 /// Explains the errors in the text that trtexec, or another program that uses TensorRT, printed.

@@ -93,7 +93,7 @@ std::string count_findings(const std::vector<Finding>& findings) {
         std::count_if(findings.begin(), findings.end(), [&](const Finding& one) { return one.severity == severity; });
     if (count > 0) counts.push_back(counted(count, name_of(severity)));
   }
-  return counts.empty() ? "no faults" : joined(counts, ", ");
+  return counts.empty() ? "no known faults" : joined(counts, ", ");
 }
 
 }  // namespace kiln::cli

@@ -55,6 +55,7 @@ std::optional<Interval> Bounds::of_arithmetic(const Node& node) const {
 
 std::optional<Interval> Bounds::of_result(const Node& node, size_t output) const {
   if (is(&node, "Sigmoid HardSigmoid Softmax")) return Interval{0, 1};
+  if (is(&node, "Cast") && model_.type(node.inputs[0]) == DataType::boolean) return Interval{0, 1};
   if (is(&node, "ArgMax ArgMin") || (is(&node, "TopK") && output == 1)) return of_index(node);
   if (is(&node, "Add Sub Mul Div Mod Pow")) return of_arithmetic(node);
   if (output > 0 && !is(&node, "Split")) return std::nullopt;

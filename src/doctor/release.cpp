@@ -6,37 +6,6 @@
 namespace kiln::doctor {
 namespace {
 
-struct NewOperators {
-  Release release;
-  std::string_view op_types;
-};
-
-constexpr NewOperators new_operators[] = {
-    {{7, 0},
-     "Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh AveragePool BatchNormalization Cast Ceil Clip Concat "
-     "Constant ConstantOfShape Conv ConvTranspose Cos Cosh DepthToSpace DequantizeLinear Div Dropout Elu Equal Erf "
-     "Exp Expand Flatten Floor GRU Gather Gemm GlobalAveragePool GlobalMaxPool Greater HardSigmoid Identity "
-     "ImageScaler InstanceNormalization LRN LSTM LeakyRelu Less Log LogSoftmax Loop MatMul Max MaxPool Mean Min Mul "
-     "Neg Not Or PRelu Pad ParametricSoftplus Pow QuantizeLinear RNN RandomUniform RandomUniformLike Range Reciprocal "
-     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
-     "ReduceSumSquare Relu Reshape Resize ScaledTanh Scan Selu Shape Sigmoid Sin Sinh Size Slice Softmax Softplus "
-     "Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu Tile TopK Transpose Unsqueeze "
-     "Upsample Where"},
-    {{7, 1}, "GlobalLpPool If"},
-    {{8, 0},
-     "Celu CumSum EyeLike GatherElements GreaterOrEqual LessOrEqual LpNormalization LpPool NonMaxSuppression "
-     "ReverseSequence ScatterND"},
-    {{8, 2}, "Einsum GatherND IsNaN Round Scatter ScatterElements Sign"},
-    {{8, 4}, "HardSwish Shrink Xor"},
-    {{8, 5}, "GridSample MeanVarianceNormalization Mod NonZero OneHot RandomNormal RandomNormalLike RoiAlign Trilu"},
-    {{8, 6}, "GroupNormalization IsInf LayerNormalization"},
-    {{10, 0}, "CastLike Gelu Hardmax Mish"},
-    {{10, 1}, "DeformConv"},
-    {{10, 13}, "BlackmanWindow HammingWindow HannWindow STFT"},
-    {{10, 16}, "Attention RMSNormalization RotaryEmbedding TensorScatter"},
-    {{11, 0}, "Swish"},
-};
-
 struct Shipment {
   std::string_view jetpacks, tensorrt;
 };
@@ -74,28 +43,31 @@ Release Release::parse(std::string_view text) {
 
 std::string Release::name() const { return is_early_8_4() ? "8.4.0" : fmt::format("{}.{}", major, minor); }
 
-std::optional<int64_t> Release::documented_opset() const {
-  if (major < 8) return 11;
-  if (*this < Release{8, 4, 1}) return 13;
-  if (major < 10) return 17;
-  if (*this < Release{10, 4}) return 20;
-  return std::nullopt;
-}
-
-const std::vector<Release>& distinct_releases() {
-  static const std::vector<Release> releases = {{7, 1},  {7, 2},  {8, 0},  {8, 2},  {8, 4, 1}, {8, 5},   {8, 6},
-                                                {10, 0}, {10, 1}, {10, 3}, {10, 7}, {10, 13},  {10, 16}, {11, 0}};
+const std::vector<Release>& known_releases() {
+  static const std::vector<Release> releases = [] {
+    std::vector<Release> all = {{7, 0, 1}, {7, 1, 1}, {7, 2, 1}, {8, 0, 1}, {8, 2, 1},
+                                {8, 4, 0}, {8, 4, 1}, {8, 5, 1}, {8, 6, 1}};
+    for (const auto& [major, last_minor] : {std::pair{9, 3}, {10, 16}, {11, 1}}) {
+      for (int minor = 0; minor <= last_minor; ++minor) all.push_back({major, minor, 1});
+    }
+    return all;
+  }();
   return releases;
 }
 
-std::optional<Release> first_release_with(std::string_view op_type) {
-  for (const NewOperators& row : new_operators) {
-    if (is_listed(op_type, row.op_types)) return row.release;
-  }
-  return std::nullopt;
+bool is_newer_than_rules(Release release) { return Release{release.major, release.minor} > known_releases().back(); }
+
+std::string Releases::text() const {
+  if (!has_end()) return first == oldest ? "all" : "from " + first.name();
+  const std::string last = std::prev(std::ranges::lower_bound(known_releases(), end))->name();
+  return first.name() == last ? last : fmt::format("{} to {}", first.name(), last);
 }
 
 }  // namespace kiln::doctor
+
+std::string kiln::covered_tensorrt_releases() {
+  return fmt::format("{} to {}", doctor::known_releases().front().name(), doctor::known_releases().back().name());
+}
 
 std::string kiln::tensorrt_of_jetpack(std::string_view jetpack) {
   // A bare major version is its oldest release here, so that what passes holds for the whole series.

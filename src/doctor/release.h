@@ -1,16 +1,15 @@
 #pragma once
 
 #include <compare>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "doctor/names.h"
 
-/// What each TensorRT release knows, as read from NVIDIA's public sources.
 namespace kiln::doctor {
 
+/// A release of TensorRT.
 struct Release {
   int major = 0, minor = 0, patch = 0;
 
@@ -19,19 +18,32 @@ struct Release {
   /// "8.2"; "8.4.0" for that early release, which differs from the rest of 8.4.
   std::string name() const;
   bool is_early_8_4() const { return *this == Release{8, 4, 0}; }
-  /// The newest opset that it documents; nothing where that is unknown.
-  std::optional<int64_t> documented_opset() const;
 
   auto operator<=>(const Release&) const = default;
 };
 
-constexpr Release first_with_functions{10, 0};
+constexpr Release first_with_functions{9, 0};
 constexpr Release first_with_dynamic_nms{7, 2};
+constexpr Release first_with_int64{9, 0};
 
-/// Those at which some rule changes, oldest first.
-const std::vector<Release>& distinct_releases();
+/// Those that the rules cover, oldest first.
+const std::vector<Release>& known_releases();
+/// Whether it is newer than all of those.
+bool is_newer_than_rules(Release release);
 
-/// The first release whose parser takes the standard operator, if any does.
-std::optional<Release> first_release_with(std::string_view op_type);
+/// From `first` up to, but without, `end`.
+struct Releases {
+  static constexpr Release oldest{7, 0}, never{99, 0};
+  Release first = oldest, end = never;
+
+  bool contains(Release release) const { return first <= release && release < end; }
+  bool has_end() const { return end != never; }
+  /// "8.0 to 8.4", "from 10.0" or "all".
+  std::string text() const;
+};
+
+constexpr Releases every_release;
+constexpr Releases since(Release first) { return {first}; }
+constexpr Releases before(Release end) { return {Releases::oldest, end}; }
 
 }  // namespace kiln::doctor

@@ -17,16 +17,6 @@ void rename_inputs(onnx::Graph& graph, const std::map<std::string, std::string>&
   });
 }
 
-std::set<std::string> defined_names(const onnx::Graph& graph) {
-  std::set<std::string> names;
-  for_each_graph(graph, [&](const onnx::Graph& one) {
-    for (const auto& input : one.inputs) names.insert(input.name);
-    for (const auto& initializer : one.initializers) names.insert(initializer.name);
-    for (const Node& node : one.nodes) names.insert(node.outputs.begin(), node.outputs.end());
-  });
-  return names;
-}
-
 }  // namespace
 
 std::string Editor::unique_name(const std::string& wanted) {
@@ -88,6 +78,11 @@ Node& Editor::edit(const Node& node) {
   return *edited;
 }
 
+bool Editor::has_changed(const Node& node) const {
+  const auto found = changes_.find(&node);
+  return found != changes_.end() && (found->second.edited || found->second.is_removed);
+}
+
 void Editor::replace(const Node& node, const Names& results) {
   for (size_t index = results.size(); index < node.outputs.size(); ++index) {
     const std::string& output = node.outputs[index];
@@ -99,7 +94,7 @@ void Editor::replace(const Node& node, const Names& results) {
     const std::string &output = node.outputs[index], &result = results[index];
     if (output.empty()) continue;
     if (Node* maker = rename_output(&node, result, output)) {
-      if (index == 0) maker->name = node.name;
+      if (index == 0 && !model_.has_name(maker->name)) maker->name = node.name;
     } else if (model_.is_output(output)) {
       change.ahead.push_back(
           {.op_type = "Identity", .inputs = {result}, .outputs = {output}, .name = index == 0 ? node.name : ""});
@@ -181,7 +176,8 @@ onnx::Model Editor::result() const {
   // What the file already left unread stays, unless its outputs are chosen anew.
   drop_unread(graph, output_names(graph) == output_names(model_.graph()));
 
-  std::set<std::string> defined = defined_names(graph);
+  std::set<std::string> defined;
+  for_each_graph(graph, [&](const onnx::Graph& one) { defined.merge(own_names(one)); });
   edit_each_graph(graph, [&](onnx::Graph& one) {
     std::erase_if(one.value_infos,
                   [&](const auto& info) { return !defined.contains(info.name) || forgotten_.contains(info.name); });

@@ -26,6 +26,11 @@ class Editor {
   Names add(Node node, size_t output_count);
   /// Adds a node with one output. Both take the name `wanted`, or one like it that is free, which it returns.
   std::string add_named(const std::string& wanted, Node node);
+  /// These add what has its names already.
+  void insert(Node node) { changes_[place_].ahead.push_back(std::move(node)); }
+  void insert(onnx::NamedTensor constant) { constants_.push_back(std::move(constant)); }
+  /// Reserves `wanted`, or a name like it that is free.
+  std::string unique_name(const std::string& wanted);
   /// The new constant takes the name `successor_of`, if nothing reads that tensor any more.
   std::string constant(Tensor value, const std::string& successor_of = "");
   /// Gives a new node's output the name `wanted`, or one like it that is free, and returns that name.
@@ -35,6 +40,8 @@ class Editor {
   Node& edit(const Node& node);
   /// Removes `node`: `results` stand for its outputs, and take their names where they can.
   void replace(const Node& node, const Names& results);
+  /// Whether edit() or replace() was called for it.
+  bool has_changed(const Node& node) const;
   /// Drops what the file declares of a tensor whose type or shape changes.
   void forget(const std::string& name) { forgotten_.insert(name); }
   /// For changes to the model as a whole. Runs after the nodes have changed.
@@ -54,7 +61,6 @@ class Editor {
     bool is_removed = false;
   };
 
-  std::string unique_name(const std::string& wanted);
   /// Named after the current place.
   std::string fresh_name(const std::string& stem);
   /// The new node ahead of `place` that gave `output`, which it now calls `name`; null if there is none.

@@ -20,6 +20,12 @@ std::string cast(Editor& editor, const std::string& x, DataType type) {
   return editor.add("Cast", {x}, {int_attribute("to", static_cast<int64_t>(type))});
 }
 
+std::string as_type(Editor& editor, const std::string& x, DataType type) {
+  if (editor.model().type(x) == type) return x;
+  const Tensor value = editor.model().stored(x);
+  return value ? editor.constant(converted(value, type), x) : cast(editor, x, type);
+}
+
 std::string clip(Editor& editor, const std::string& x, DataType type, double least, double most) {
   if (editor.opset() >= 11) return editor.add("Clip", {x, scalar(editor, type, least), scalar(editor, type, most)});
   return editor.add(

@@ -14,6 +14,8 @@ std::string scalar(Editor& editor, DataType type, double value);
 std::string ints(Editor& editor, const std::vector<int64_t>& values);
 
 std::string cast(Editor& editor, const std::string& x, DataType type);
+/// Adds no node for a tensor that has the type, or is stored.
+std::string as_type(Editor& editor, const std::string& x, DataType type);
 std::string clip(Editor& editor, const std::string& x, DataType type, double least, double most);
 std::string reshape(Editor& editor, const std::string& x, const Shape& shape);
 std::string transpose(Editor& editor, const std::string& x, const std::vector<int64_t>& order);

@@ -101,6 +101,19 @@ bool has_shape_fault(const ShapeInference& inference) {
                      [](const auto& one) { return !one.unknown_operator; });
 }
 
+/// At the first of `choices` that is new, and that the model accepts as well as it does the shapes of `first`.
+std::optional<ShapeInference> first_accepted(const onnx::Model& model, const ShapeInference& first,
+                                             const std::vector<Shapes>& choices) {
+  std::set<Shapes> tried = {first.shapes};
+  for (const Shapes& shapes : choices) {
+    if (!tried.insert(shapes).second) continue;
+    ShapeInference inference = infer_shapes(model, {.shapes = shapes});
+    if (inference.faults.size() <= first.faults.size() && inference.tensors.size() >= first.tensors.size())
+      return inference;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool needs_guess(const onnx::Model& model, const Shapes& given) {
@@ -128,7 +141,7 @@ std::optional<ShapeInference> infer_at_other_shapes(const onnx::Model& model, co
   };
   // Unequal growth tells height from width; a model may accept only square pictures, or only one batch.
   constexpr Change changes[] = {{1, 1, 1}, {1, 1, 0}, {0, 1, 1}, {0, 1, 0}, {1, 2, 2}, {0, 2, 2}, {1, 0, 0}};
-  std::vector<Shapes> tried = {first.shapes};
+  std::vector<Shapes> larger;
   for (Change change : changes) {
     const Shapes shapes = with_dynamic_sizes(model, first.shapes, [&](Role role, int64_t size) {
       if (role == Role::batch) return size + change.more_batch;
@@ -136,36 +149,20 @@ std::optional<ShapeInference> infer_at_other_shapes(const onnx::Model& model, co
       const int64_t steps = std::exchange(change.growth, change.growth + change.more_growth);
       return size + steps * (role == Role::picture ? picture_step : size);
     });
-    if (std::find(tried.begin(), tried.end(), shapes) != tried.end()) continue;
-    tried.push_back(shapes);
-    ShapeInference inference = infer_shapes(model, {.shapes = shapes});
-    if (inference.faults.size() <= first.faults.size() && inference.tensors.size() >= first.tensors.size()) {
-      return inference;
-    }
+    larger.push_back(shapes);
   }
-  return std::nullopt;
+  return first_accepted(model, first, larger);
 }
 
-std::optional<ShapeInference> infer_past_selections(const onnx::Model& model, const ShapeInference& inference,
-                                                    int64_t count) {
-  std::optional<ShapeInference> result;
-  std::optional<onnx::Model> stand_in;
-  for (size_t index = 0; index < model.graph.nodes.size(); ++index) {
-    const Node& node = model.graph.nodes[index];
-    if (!is(&node, "NonZero NonMaxSuppression") || node.outputs.empty()) continue;
-    const ShapeInference& so_far = result ? *result : inference;
-    const KnownTensor* input = so_far.find(node.inputs[0]);
-    if (input == nullptr || so_far.find(node.outputs[0]) != nullptr) continue;
-    if (!stand_in) stand_in = model;
-    const Shape shape = is(&node, "NonZero") ? Shape{input->type.rank(), count} : Shape{count, 3};
-    stand_in->graph.inputs.push_back(onnx::make_value_info(node.outputs[0], DataType::int64, shape));
-    std::erase_if(stand_in->graph.nodes, [&](const Node& one) { return one.outputs == node.outputs; });
-    result = infer_shapes(*stand_in, {.shapes = inference.shapes});
-    // A fault that a made-up count causes is none.
-    result->faults = inference.faults;
-    ++count;
+std::optional<ShapeInference> infer_at_small_shapes(const onnx::Model& model, const ShapeInference& first) {
+  std::vector<Shapes> smaller;
+  for (const int64_t factor : {1, 2, 4}) {
+    smaller.push_back(with_dynamic_sizes(model, first.shapes, [&](Role role, int64_t size) {
+      if (role == Role::batch || role == Role::color) return size;
+      return std::min(size, role == Role::picture ? factor * picture_step / 2 : factor);
+    }));
   }
-  return result;
+  return first_accepted(model, first, smaller);
 }
 
 Shapes with_batch(const onnx::Model& model, Shapes shapes, int64_t batch) {

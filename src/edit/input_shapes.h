@@ -25,10 +25,9 @@ ShapeInference infer_at_usual_shapes(const onnx::Model& model, const ShapeHints&
 /// Differs from `first` in as many dynamic sizes as the model accepts. Nothing where it accepts no change.
 std::optional<ShapeInference> infer_at_other_shapes(const onnx::Model& model, const ShapeInference& first);
 
-/// Also knows what follows NonZero and NonMaxSuppression, as if each had selected `count` items. Nothing for a model
-/// without them.
-std::optional<ShapeInference> infer_past_selections(const onnx::Model& model, const ShapeInference& inference,
-                                                    int64_t count);
+/// At the smallest dynamic sizes that the model accepts, of a few below those of `first`. Nothing where it accepts
+/// none.
+std::optional<ShapeInference> infer_at_small_shapes(const onnx::Model& model, const ShapeInference& first);
 
 /// `shapes` with `batch` on each input's first axis, where that is a dynamic batch.
 Shapes with_batch(const onnx::Model& model, Shapes shapes, int64_t batch);

@@ -12,7 +12,8 @@ namespace kiln::edit {
 
 /// An ONNX model with each tensor's producer and readers, and the results of shape inference, which runs on demand.
 ///
-/// Members whose names start with `known_` throw Error where they have no answer, which is how a repair declines.
+/// Members whose names start with `known_` or `fixed_` throw Error where they have no answer, which is how a repair
+/// declines.
 class ModelIndex {
  public:
   ModelIndex(onnx::Model model, ShapeHints options);
@@ -40,15 +41,21 @@ class ModelIndex {
 
   /// At the hinted shapes, or else at usual ones.
   const ShapeInference& inference() const;
-  /// inference(), and a second at other shapes if any size can differ. They also make up the sizes that depend on the
-  /// data.
+  /// inference(), and a second at other shapes if any size can differ. These two reach into subgraphs, and make
+  /// different assumptions about what depends on the data.
   const std::vector<ShapeInference>& inferences() const;
+  /// At shapes of the caller's choice.
+  ShapeInference infer_at(const Shapes& shapes) const;
   bool are_shapes_guessed() const { return needs_guess(model_, options_.given); }
   /// Why import refused a node of the main graph; null if it did not.
   const ImportFault* import_fault(const Node& node) const;
 
   /// The value of an initializer or a Constant node, or else null.
   Tensor stored(const std::string& name) const { return entry(name).stored; }
+  /// Also where Kiln lacks its type.
+  bool is_stored(const std::string& name) const { return entry(name).is_stored; }
+  /// Whether it has, or is computed from, a type that Kiln lacks. Its shape may be known, but never its value.
+  bool is_opaque(const std::string& name) const { return entry(name).is_opaque; }
   /// Constant folding: the value of a tensor that is the same at every input, or else null.
   Tensor folded(const std::string& name) const;
   Tensor known_value(const std::string& name) const;
@@ -61,11 +68,15 @@ class ModelIndex {
     return numbers[0];
   }
 
+  /// The TensorProto.DataType, also where Kiln lacks it; 0 where it is unknown.
+  int64_t type_code(const std::string& name) const;
   std::optional<DataType> type(const std::string& name) const;
   DataType known_type(const std::string& name) const;
   /// -1 where a size varies or is unknown.
   std::optional<Shape> shape(const std::string& name) const;
   Shape known_shape(const std::string& name) const;
+  /// A shape in which no size varies.
+  Shape fixed_shape(const std::string& name) const;
   /// A size that does not vary. A negative axis counts from the end.
   int64_t known_size(const std::string& name, int64_t axis) const;
 
@@ -76,16 +87,23 @@ class ModelIndex {
     std::vector<const Node*> readers;
     Tensor stored;
     const onnx::ValueInfo* declared = nullptr;
-    std::optional<DataType> type;  ///< by a few plain rules, for what import does not reach
+    int64_t type = 0;  ///< by a few plain rules, for what import does not reach
     bool is_output = false;
+    bool is_stored = false;
+    bool is_opaque = false;
     bool follows_shape = false;
-    bool may_saturate = false;  ///< follows a shape through Min or the like, so that two input shapes prove nothing
   };
 
   const Entry& entry(const std::string& name) const;
   void index(const onnx::Graph& graph);
   void index(const Node& node);
-  std::optional<DataType> result_type(const Node& node, size_t output) const;
+  int64_t result_type(const Node& node, size_t output) const;
+  /// The model that inference runs on.
+  const onnx::Model& inferable() const;
+  /// Takes the stand-ins' values and faults out of an inference on inferable().
+  ShapeInference without_stand_ins(ShapeInference inference) const;
+  bool is_same_at_every_shape(const std::string& name, const Tensor& value) const;
+  bool hides_variation(const Node& node) const;
 
   onnx::Model model_;
   ShapeHints options_;
@@ -93,7 +111,9 @@ class ModelIndex {
   Names constants_;
   std::unordered_map<std::string, Entry> tensors_;
   std::unordered_set<std::string> names_;
-  mutable std::optional<ShapeInference> first_;
+  bool has_lacking_type_ = false;
+  mutable std::optional<onnx::Model> stand_in_;
+  mutable std::optional<ShapeInference> first_, smallest_;
   mutable std::vector<ShapeInference> inferences_;
 };
 

@@ -91,6 +91,28 @@ void for_each_graph(const onnx::Graph& graph, const std::function<void(const onn
 
 void edit_each_graph(onnx::Graph& graph, const std::function<void(onnx::Graph&)>& visit) { visit_graphs(graph, visit); }
 
+std::vector<const onnx::Graph*> subgraphs_of(const Node& node) {
+  std::vector<const onnx::Graph*> graphs;
+  for (const onnx::Attribute& attribute : node.attributes) {
+    for (const onnx::Graph& graph : attribute.graphs) graphs.push_back(&graph);
+  }
+  return graphs;
+}
+
+const onnx::Graph* branch_of(const Node& node, bool condition) {
+  const onnx::Attribute* branch = node.attribute(condition ? "then_branch" : "else_branch");
+  return branch != nullptr && !branch->graphs.empty() ? branch->graphs.data() : nullptr;
+}
+
+std::set<std::string> own_names(const onnx::Graph& graph) {
+  std::set<std::string> names;
+  for (const onnx::ValueInfo& input : graph.inputs) names.insert(input.name);
+  for (const onnx::NamedTensor& initializer : graph.initializers) names.insert(initializer.name);
+  for (const Node& node : graph.nodes) names.insert(node.outputs.begin(), node.outputs.end());
+  names.erase("");
+  return names;
+}
+
 Names output_names(const onnx::Graph& graph) {
   Names names;
   for (const onnx::ValueInfo& output : graph.outputs) names.push_back(output.name);

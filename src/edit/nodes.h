@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,6 +38,12 @@ int64_t checked_axis(int64_t axis, size_t rank);
 void for_each_graph(const onnx::Graph& graph, const std::function<void(const onnx::Graph&)>& visit);
 void edit_each_graph(onnx::Graph& graph, const std::function<void(onnx::Graph&)>& visit);
 
+std::vector<const onnx::Graph*> subgraphs_of(const Node& node);
+/// Of an If. Null where the node lacks it.
+const onnx::Graph* branch_of(const Node& node, bool condition);
+
+/// The tensors that `graph` itself defines: its inputs, initializers and nodes' outputs.
+std::set<std::string> own_names(const onnx::Graph& graph);
 Names output_names(const onnx::Graph& graph);
 
 /// Empty where the model has no such entry.

@@ -54,6 +54,14 @@ bool are_identical(const Tensor& a, const Tensor& b) {
   return type_of(a) == type_of(b) && (a.bytes() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
+int64_t differing_elements(const Tensor& a, const Tensor& b) {
+  const size_t size = size_of(a.type());
+  int64_t count = 0;
+  for (size_t at = 0; at < a.bytes(); at += size)
+    count += std::memcmp(a.data<char>() + at, b.data<char>() + at, size) != 0 ? 1 : 0;
+  return count;
+}
+
 Extremes extremes_of(const Tensor& tensor) {
   return tensor.type() == DataType::float32 ? scan<float>(tensor) : scan<double>(tensor);
 }

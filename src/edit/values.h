@@ -17,6 +17,9 @@ Tensor uniform_noise(const Shape& shape, double end, uint64_t seed);
 /// Equal types, shapes and bits.
 bool are_identical(const Tensor& a, const Tensor& b);
 
+/// Of tensors with one type and shape, by their bits.
+int64_t differing_elements(const Tensor& a, const Tensor& b);
+
 struct Extremes {
   double least = 0, most = 0;  ///< of the finite elements; 0 where there are none
   bool all_finite = true;

@@ -2,19 +2,10 @@
 
 #include <unordered_set>
 
+#include "onnx/types.h"
+
 namespace kiln::onnx {
 namespace {
-
-std::string foreign_type_name(int64_t code) {
-  constexpr int64_t string_code = 8;
-  constexpr int64_t first_exotic_code = 14;
-  static constexpr std::string_view exotic[] = {
-      "complex64", "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
-      "uint4",     "int4",       "float4e2m1", "float8e8m0",   "uint2",          "int2"};
-  if (code == string_code) return "string";
-  const bool is_named = code >= first_exotic_code && code - first_exotic_code < std::ssize(exotic);
-  return is_named ? std::string(exotic[code - first_exotic_code]) : fmt::format("number {}", code);
-}
 
 void add_captured(const Graph& graph, std::vector<std::string>& names) {
   std::unordered_set<std::string_view> own;
@@ -112,12 +103,9 @@ DataType declared_type(const ValueInfo& info) {
 }
 
 DataType data_type_from_code(int64_t code) {
-  const auto type = static_cast<DataType>(code);
-  if (static_cast<int64_t>(type) != code || name_of(type).empty()) {
-    throw Error(fmt::format("the data type {} is not supported", foreign_type_name(code)),
-                "export the model in float32, float16 or INT8");
-  }
-  return type;
+  if (const std::optional<DataType> type = find_data_type(code)) return *type;
+  throw Error(fmt::format("the data type {} is not supported", type_name(code)),
+              "export the model in float32, float16 or INT8");
 }
 
 std::vector<ValueInfo> required_inputs(const Graph& graph) {

@@ -114,7 +114,6 @@ void report_squeezed(Checker& checker, const Operand& operand) {
 }  // namespace
 
 void find_squeezed_constants(Checker& checker) {
-  if (checker.model.inference().faults.empty()) return;
   const std::vector<Operand> operands = low_rank_operands(checker.model);
   const auto is_refused = [&](const Operand& operand) {
     return checker.model.import_fault(*operand.node) != nullptr && !broadcasts(operand.value.shape(), operand.target);

@@ -73,6 +73,8 @@ void faulty_model(std::string_view bytes) {
   diagnose(file_with(bytes), {.tensorrt = releases[bytes.size() % std::size(releases)]});
 }
 
+void build_log(std::string_view bytes) { explain_log(bytes); }
+
 /// The input is a whole file, or else a section, which gets a right checksum so that its parser is reached.
 void engine_file(std::string_view bytes) {
   const Blob given = aligned_copy(bytes);
@@ -113,8 +115,8 @@ using Target = void (*)(std::string_view);
 Target chosen_target() {
   static const Target target = [] {
     const std::map<std::string_view, Target> targets = {
-        {"onnx", onnx_model}, {"doctor", faulty_model}, {"engine", engine_file},         {"ranges", range_file},
-        {"npy", npy_file},    {"labels", label_file},   {"annotations", annotation_file}};
+        {"onnx", onnx_model}, {"doctor", faulty_model}, {"engine", engine_file},          {"ranges", range_file},
+        {"npy", npy_file},    {"labels", label_file},   {"annotations", annotation_file}, {"log", build_log}};
     set_log_callback([](LogLevel, std::string_view) {});
     const char* name = std::getenv("KILN_FUZZ_TARGET");
     return targets.at(name == nullptr ? "onnx" : name);

@@ -81,8 +81,11 @@ def fixed(path, *options, status=0):
     return model, report
 
 
-def repaired(model, folder, release, code, sound=None, inputs=None, **sizes):
-    """The model after its round, in which it has `code` at first and then computes what `sound`, or it, did."""
+def repaired(model, folder, release, code, sound=None, inputs=None, is_compared=True, **sizes):
+    """The model after its round, in which it has `code` at first and then computes what `sound`, or it, did.
+
+    `is_compared` says that Kiln can evaluate the original, and so that fix compares the two itself.
+    """
     path, options = saved(model, folder), ("--tensorrt", release) if release else ()
     finding = findings(path, *options)[code]
     assert finding["repairable"] and finding["message"] and "kiln fix" in finding["remedy"]
@@ -91,6 +94,6 @@ def repaired(model, folder, release, code, sound=None, inputs=None, **sizes):
     assert [o.name for o in result.graph.output] == [o.name for o in model.graph.output]
     inputs = inputs or inputs_for(model, **sizes)
     assert_same(reference(result, inputs), reference(sound or model, inputs))
-    if sound is None:
+    if sound is None and is_compared:
         assert report["comparisons"] and all(c["largest_difference"] < 1e-3 for c in report["comparisons"])
     return result

@@ -11,6 +11,9 @@ import numpy as np
 from harness import kiln
 from onnx import numpy_helper
 from random_graphs import STEPS, RandomGraph
+from test_doctor_control_flow import BRANCHES, SEQUENCES, with_sequence
+from test_doctor_forms import REPAIRED
+from test_doctor_logs import DUMP, MESSAGES, NOT_FOUND, TRTEXEC
 from test_doctor_operators import LACKING
 from test_operator_forms import FORMS, parsed
 
@@ -70,6 +73,11 @@ def npy_files():
         yield content.getvalue()
 
 
+def doctor_files():
+    models = [row[-1] for row in REPAIRED.values()] + [model for model, _ in BRANCHES.values()]
+    return [model.SerializeToString() for model in [*models, *map(with_sequence, SEQUENCES.values())]]
+
+
 def encoded(*texts):
     return [text.encode(encoding) for text in texts for encoding in ("utf-8", "utf-16")]
 
@@ -79,7 +87,8 @@ def seeds():
     models = onnx_files()
     return {
         "onnx": models,
-        "doctor": models + [case.values[1].SerializeToString() for case in LACKING],
+        "doctor": models + [case.values[1].SerializeToString() for case in LACKING] + doctor_files(),
+        "log": encoded(*(TRTEXEC.format(message) for _, message in MESSAGES), DUMP.format("Mod") + NOT_FOUND),
         "engine": engine_files(),
         "npy": npy_files(),
         "ranges": encoded(

@@ -2,6 +2,7 @@
 
 import re
 
+import doctor_tables
 import numpy as np
 import onnx
 import pytest
@@ -163,8 +164,15 @@ def test_a_log_lends_its_release_to_the_model(tmp_path):
 
 
 def test_every_code_is_documented():
-    source = "".join(file.read_text() for part in ("doctor", "repair") for file in (ROOT / "src" / part).rglob("*.cpp"))
-    codes = set(re.findall(r'(?:report\(|\.code =|",)\s*"([a-z0-9]+(?:-[a-z0-9]+)+)"', source))
+    source = "".join(
+        file.read_text() for part in ("doctor", "repair") for file in (ROOT / "src" / part).rglob("*.[ch]*")
+    )
+    codes = set(re.findall(r'(?:report\(|\.code =|",|Outcome \w+\{)\s*"([a-z0-9]+(?:-[a-z0-9]+)+)"', source))
     manual = (ROOT / "docs" / "troubleshooting.md").read_text()
     assert len(codes) > 30
     assert not {code for code in codes if f"`{code}`" not in manual}
+
+
+@pytest.mark.parametrize("page", doctor_tables.PAGES, ids=lambda page: page.name)
+def test_the_tables_in_the_manual_are_the_rules(page):
+    assert page.read_text() == doctor_tables.current_text(page), "run tests/python/doctor_tables.py"

@@ -117,10 +117,10 @@ FORMS = [
     ("7.1", "refused-form", pad("reflect", [0, 0, 2, 1, 0, 0, 4, 3])),
     ("7.1", "refused-form", pad("edge", [0, 0, 2, 1, 0, 0, 1, 3])),
     ("8.6", "refused-form", pad("wrap", [0, 0, 2, 1, 0, 0, 1, 3])),
-    ("8.4", "refused-form", model_of(11, SMALLEST, k=[3])),
+    ("8.4", "wrong-result", model_of(11, SMALLEST, k=[3])),
     ("8.2", "refused-form", model_of(11, TRUTH + "{ r = Relu(x) y = Cast<to=9>(r) }")),
-    ("8.2", "refused-form", model_of(11, "(bool[9] x) => (bool[2] y) { y = Gather(x, i) }", i=[5, 2])),
-    ("8.0", "refused-form", to("2,2,4", 11, "y = Gather<axis=1>(x, i)", i=[-1, 0])),
+    ("8.2", "operand-type", model_of(11, "(bool[9] x) => (bool[2] y) { y = Gather(x, i) }", i=[5, 2])),
+    ("8.0", "wrong-result", to("2,2,4", 11, "y = Gather<axis=1>(x, i)", i=[-1, 0])),
     ("8.2", "refused-form", model_of(11, COUNTING, zero=0, start=0.5, step=0.75)),
     ("8.0", "computed-constant", to("2,3,4", 11, "low = Identity(k) y = Clip(x, low)", k=0.5)),
     ("8.2", "computed-constant", model_of(11, OPEN + "{ same = Identity(k) y = Conv(x, same) }", k=noise(4, 4, 1, 1))),
@@ -138,10 +138,10 @@ FORMS = [
         to("2,4", 13, "u = Unsqueeze(x, k) s = Squeeze(u, k) y = ReduceSum<keepdims=0>(s, k)", k=[1]),
     ),
     ("7.1", "newer-opset", to("2,3,3", 13, "a, b = Split<axis=2>(x, k) y = Softmax<axis=1>(b)", k=[1, 3])),
-    ("7.2", "newer-opset", to("3,4,2", 15, "s = Shape<start=1>(x) t = Concat<axis=0>(s, k) y = Reshape(x, t)", k=[2])),
+    ("7.2", "wrong-result", to("3,4,2", 15, "s = Shape<start=1>(x) t = Concat<axis=0>(s, k) y = Reshape(x, t)", k=[2])),
     ("8.5", "newer-opset", to("2,1,1", 18, "a, b = Split<axis=1, num_outputs=2>(x) y = ReduceMax(b, k)", k=[2])),
-    ("8.6", "newer-opset", to("2,3,7", 18, "y = Pad(x, p, , a)", p=[1, 2], a=[-1])),
-    ("8.6", "newer-opset", to("2,3,8", 18, RESIZE_AXES, s=[8])),
+    ("8.6", "newer-opset", to("2,1,7", 18, "z = Pad(x, p, , a) y = ReduceMin(z, k)", p=[1, 2], a=[-1], k=[1])),
+    ("8.6", "resize-mode", to("2,3,8", 18, RESIZE_AXES, s=[8])),
 ]
 
 

@@ -55,7 +55,7 @@ CASES = {
     "bytes in a tensor": lambda: parsed("<int64[4] s={1000000,1000000,1,1}> { y = Expand(x, s) }"),
     "bytes in a folded constant": lambda: parsed("<int64[2] s={100000,100000}> { y = ConstantOfShape(s) }"),
     "a folded constant": lambda: parsed("<float a={0}, float b={1e30}, float c={1}> { y = Range(a, b, c) }"),
-    "trips in a loop": lambda: loop('n, ""'),
+    "iterations in a loop": lambda: loop('n, ""'),
     "in a loop": lambda: loop('"", go'),
     "pads must lie between": lambda: parsed(f"{{ y = MaxPool<kernel_shape=[1,1], pads=[0,0,0,{2**62}]>(x) }}"),
     "a scale gives an axis": lambda: parsed("<float[4] s={1,1,1e20,1}> { y = Resize(x, , s) }"),

@@ -13,7 +13,7 @@ class DoctorCommand : public Command {
   void declare(Options& options) override {
     options.add("MODEL", "An ONNX file", model_);
     declare_doctor_options(options, options_, ranges_file_);
-    options.add("--log FILE", "Explain what a failed trtexec printed; it also tells the release", log_);
+    options.add("--log FILE", "Explain a failed build's log, or its last lines; it also tells the release", log_);
     options.add_flag("--json", "Print JSON", json_);
   }
 
@@ -29,6 +29,9 @@ class DoctorCommand : public Command {
     } else {
       print_findings(diagnosis.findings);
       print_line(escaped(verdict(diagnosis)));
+      if (!model_.empty())
+        print_line(
+            fmt::format("The rules cover TensorRT {}, as far as its sources are public.", covered_tensorrt_releases()));
     }
     return has_errors(diagnosis.findings) ? exit_failure : 0;
   }
@@ -51,7 +54,7 @@ class DoctorCommand : public Command {
     if (model_.empty() || has_errors(diagnosis.findings)) return text + ".";
     if (diagnosis.oldest_tensorrt.empty())
       return text + ". No TensorRT takes it as it is; --tensorrt RELEASE says why.";
-    return fmt::format("{}. The oldest TensorRT that takes it is {}.", text, diagnosis.oldest_tensorrt);
+    return fmt::format("{}. The oldest TensorRT that should take it is {}.", text, diagnosis.oldest_tensorrt);
   }
 
   std::filesystem::path model_, log_, ranges_file_;

@@ -108,6 +108,7 @@ std::string is_infinite(Editor& editor, const Node& node) {
 
 std::string modulo(Editor& editor, const Node& node) {
   const Terms terms(editor, node);
+  if (is_float(terms.type()) && int_of(node, "fmod", 0) == 0) fail("it takes floats without `fmod`");
   const std::string divisor = node.inputs[1];
   // Integer division rounds toward zero, so this has the sign of the dividend.
   const auto remainder = [&](const std::string& dividend) {

@@ -11,6 +11,10 @@ using Decomposition = std::string (*)(Editor& editor, const Node& node);
 /// By operator; one outside the standard is "domain.Operator".
 using Decompositions = std::map<std::string, Decomposition>;
 
+const Decompositions& all_decompositions();
+/// Null where there is none.
+Decomposition decomposition_of(const Node& node);
+
 Decompositions arithmetic_decompositions();
 Decompositions layer_decompositions();
 Decompositions indexing_decompositions();

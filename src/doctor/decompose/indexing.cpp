@@ -22,12 +22,6 @@ Tensor counting(DataType type, const Shape& shape, double first = 0) {
   return tensor_of(type, shape, values);
 }
 
-Shape fixed_shape(const ModelIndex& model, const std::string& name) {
-  Shape shape = model.known_shape(name);
-  for (size_t axis = 0; axis < shape.size(); ++axis) model.known_size(name, static_cast<int64_t>(axis));
-  return shape;
-}
-
 /// 0, 1, 2, ... up to `count`, a vector of one element, laid along one of `rank` axes.
 std::string places(Editor& editor, const std::string& count, size_t axis, size_t rank) {
   emit::require_opset(editor, 11, "a Range");
@@ -95,10 +89,10 @@ std::string scatter(Editor& editor, const Node& node) {
   if (string_of(node, "reduction", "none") != "none") fail("it combines its updates with the data");
   const std::string data = node.inputs[0], updates = node.inputs[2];
   const Tensor indices = model.known_value(node.inputs[1]);
-  const Tensor old = counting(DataType::int64, fixed_shape(model, data));
+  const Tensor old = counting(DataType::int64, model.fixed_shape(data));
   const Tensor sources = evaluate_node(
       node, editor.opset(),
-      {old, indices, counting(DataType::int64, fixed_shape(model, updates), static_cast<double>(old.count()))});
+      {old, indices, counting(DataType::int64, model.fixed_shape(updates), static_cast<double>(old.count()))});
   const std::string all =
       emit::concat(editor, {emit::reshape(editor, data, {-1}), emit::reshape(editor, updates, {-1})}, 0);
   return emit::gather(editor, all, editor.constant(sources), 0);

@@ -63,7 +63,26 @@ std::string group_normalization(Editor& editor, const Node& node) {
   return editor.add("Reshape", {y, editor.add("Shape", {x})});
 }
 
+std::string instance_normalization(Editor& editor, const Node& node) {
+  const size_t rank = editor.model().known_shape(node.inputs[0]).size();
+  if (rank < 3) fail("its input has no spatial axes");
+  const auto by_channel = [&](size_t input) {
+    return emit::unsqueeze(editor, node.inputs[input], axes_from(1, rank - 1));
+  };
+  const std::string y = normalized(editor, node.inputs[0], axes_from(2, rank),
+                                   {editor.model().known_type(node.inputs[0]), float_of(node, "epsilon", 1e-5F)});
+  return editor.add("Add", {editor.add("Mul", {y, by_channel(1)}), by_channel(2)});
+}
+
+std::string global_pool(Editor& editor, const Node& node) {
+  const size_t rank = editor.model().known_shape(node.inputs[0]).size();
+  if (rank < 3) fail("its input has no spatial axes");
+  return emit::reduce(editor, is(&node, "GlobalMaxPool") ? "ReduceMax" : "ReduceMean", node.inputs[0],
+                      axes_from(2, rank));
+}
+
 std::string mean_variance_normalization(Editor& editor, const Node& node) {
+  if (node.attribute("epsilon") != nullptr) fail("it sets epsilon");
   const Axes axes = node.attribute("axes") != nullptr ? ints_of(node, "axes") : Axes{0, 2, 3};
   return normalized(editor, node.inputs[0], axes, {editor.model().known_type(node.inputs[0]), 1e-18});
 }
@@ -80,6 +99,7 @@ std::string lp_normalization(Editor& editor, const Node& node) {
 std::string lp_pool(Editor& editor, const Node& node) {
   if (int_of(node, "ceil_mode", 0) != 0) fail("it rounds its size up");
   const DataType type = editor.model().known_type(node.inputs[0]);
+  if (element_count(ints_of(node, "dilations")) != 1) fail("it is dilated");
   const auto power = static_cast<double>(int_of(node, "p", 2));
   Node pool = node;
   erase_attribute(pool, "p");
@@ -167,7 +187,10 @@ std::string quantized_concat(Editor& editor, const Node& node) {
 }  // namespace
 
 Decompositions layer_decompositions() {
-  return {{"GroupNormalization", group_normalization},
+  return {{"GlobalAveragePool", global_pool},
+          {"GlobalMaxPool", global_pool},
+          {"GroupNormalization", group_normalization},
+          {"InstanceNormalization", instance_normalization},
           {"LayerNormalization", layer_normalization},
           {"LpNormalization", lp_normalization},
           {"LpPool", lp_pool},

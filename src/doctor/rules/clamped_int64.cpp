@@ -70,7 +70,7 @@ void check_int64_constant(ReleaseChecker& checker, const std::string& name) {
 }  // namespace
 
 void find_clamped_int64(ReleaseChecker& checker) {
-  if (!checker.is_before({9, 0})) return;
+  if (!checker.is_before(first_with_int64)) return;
   for (const std::string& name : checker.model.constants()) check_int64_constant(checker, name);
   const onnx::Graph& graph = checker.model.graph();
   for (const std::vector<onnx::ValueInfo>& infos : {onnx::required_inputs(graph), graph.outputs}) {

@@ -8,7 +8,7 @@ void find_invalid_nodes(ReleaseChecker& checker) {
   const ModelIndex& model = checker.model;
   const bool is_guess = model.are_shapes_guessed();
   for (const ImportFault& fault : model.inference().faults) {
-    if (fault.unknown_operator) continue;
+    if (is_beyond_kiln(model, fault)) continue;
     const Node& node = model.graph().nodes.at(fault.node);
     std::string message = fault.message, remedy = fault.hint.empty()
                                                       ? "export the model again, and check that ONNX Runtime runs it"

@@ -16,7 +16,7 @@ void find_local_functions(ReleaseChecker& checker) {
   Fault& fault =
       checker
           .report("local-function", is_refused ? Severity::error : Severity::note, *call,
-                  fmt::format("the model defines its own functions, such as {}, which TensorRT takes from 10.0",
+                  fmt::format("the model defines its own functions, such as {}, which TensorRT takes from 9.0",
                               (*call)->op_type))
           .repaired_by("put each function's body in place of its calls",
                        [](Editor& editor) { editor.then(onnx::inline_functions); });

@@ -144,7 +144,7 @@ void check_form(ReleaseChecker& checker, const Quantizer& quantizer) {
         .tensorrt_logs("Assertion failed: K == scale.count()")
         .repaired_by("store the rounded weights as floats; the values stay, but the layer loses INT8's speed",
                      [quantizer](Editor& editor) { fold(editor, quantizer); });
-  } else if (checker.is_before({10, 0}) && any([](const Node* node) { return node->inputs[2].empty(); })) {
+  } else if (checker.is_before({9, 0}) && any([](const Node* node) { return node->inputs[2].empty(); })) {
     checker
         .report("missing-zero-point", Severity::error, &first, checker.tensorrt() + " needs the zero point as an input")
         .repaired_by("add a zero point of 0",
@@ -168,6 +168,7 @@ void find_refused_quantizers(ReleaseChecker& checker) {
     const Node& first = quantizer.first();
     const std::optional<DataType> type = integer_type(model, quantizer);
     if (!type || model.import_fault(first) != nullptr || int_of(first, "block_size", 0) != 0) continue;
+    if (model.is_opaque(first.inputs[1]) || model.is_opaque(first.inputs[2])) continue;
     const Tensor scale = model.folded(first.inputs[1]);
     const Tensor zero_point = first.inputs[2].empty() ? scale : model.folded(first.inputs[2]);
     if (!scale || !zero_point || scale.count() != zero_point.count()) {
@@ -175,7 +176,8 @@ void find_refused_quantizers(ReleaseChecker& checker) {
           .report("computed-scale", Severity::error, &first,
                   "TensorRT needs a constant scale and zero point, of equal length")
           .remedy("quantize statically, with calibration data");
-    } else if (!check_integers(checker, quantizer, *type, static_cast<bool>(model.folded(first.inputs[0])))) {
+    } else if (!check_integers(checker, quantizer, *type,
+                               model.is_stored(first.inputs[0]) || model.folded(first.inputs[0]))) {
       check_form(checker, quantizer);
     }
   }

@@ -1,9 +1,8 @@
-// Nodes whose form is newer than the opset that a release documents. The opset's number alone stops no parser, so a
-// model without such nodes is left as it is. With one, all of the model goes down to the older opset.
+// Forms of newer opsets that a release misreads, and that only an older opset can avoid. The opset's number alone stops
+// no parser, so a model without such nodes is left as it is. With one, all of the model goes down.
 
-#include <numeric>
-
-#include "doctor/rules.h"
+#include "doctor/forms/repairs.h"
+#include "doctor/operators.h"
 #include "edit/emit.h"
 
 namespace kiln::doctor {
@@ -18,7 +17,6 @@ using Lowering = void (*)(Editor& editor, const Node& node, Node& older);
 struct FormChange {
   int64_t opset;
   std::string_view op_types;
-  std::string_view what;
   bool (*applies)(const ModelIndex& model, const Node& node);
   Lowering lower;
 };
@@ -50,7 +48,7 @@ constexpr NewAttribute new_attributes[] = {
 constexpr std::pair<int64_t, std::string_view> operators_by_opset[] = {
     {12, "Celu Einsum GreaterOrEqual LessOrEqual"},
     {14, "HardSwish Trilu"},
-    {15, "Bernoulli CastLike"},
+    {15, "Bernoulli CastLike Optional OptionalGetElement OptionalHasElement"},
     {16, "GridSample"},
     {17, "BlackmanWindow DFT HammingWindow HannWindow LayerNormalization MelWeightMatrix STFT"},
     {18, "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im GroupNormalization Mish"},
@@ -88,6 +86,14 @@ void lower_softmax(Editor& editor, const Node& node, Node& older) {
   older = {.op_type = "Identity", .inputs = {result}, .outputs = node.outputs, .name = node.name};
 }
 
+/// Applies a repair that edits the node in place.
+template <void (*repair)(Editor&, const Node&)>
+void through(Editor& editor, const Node& node, Node& older) {
+  editor.edit(node) = older;
+  repair(editor, node);
+  older = editor.edit(node);
+}
+
 void lower_shape(Editor& editor, const Node& node, Node& older) {
   older.op_type = "Slice";
   older.attributes.clear();
@@ -95,50 +101,11 @@ void lower_shape(Editor& editor, const Node& node, Node& older) {
                   emit::ints(editor, {int_of(node, "end", emit::to_the_end)})};
 }
 
+/// Older opsets split evenly where no sizes are given.
 void lower_split(Editor& editor, const Node& node, Node& older) {
   erase_attribute(older, "num_outputs");
-  const int64_t axis = int_of(node, "axis", 0), size = editor.model().known_size(node.inputs[0], axis),
-                count = std::ssize(node.outputs);
-  if (size % count == 0) return;
-  std::vector<int64_t> sizes(count, ceil_div(size, count));
-  sizes.back() = size - (count - 1) * sizes[0];
-  if (editor.opset() < 13) return older.set(ints_attribute("split", sizes));
-  older.inputs = {node.inputs[0], emit::ints(editor, sizes)};
-}
-
-/// A list for some axes, as one for all of them.
-template <class T>
-std::vector<T> spread(const std::vector<T>& values, const std::vector<int64_t>& axes, std::vector<T> all, size_t rank) {
-  if (values.size() != axes.size() * all.size() / rank) fail("a list does not fit its axes");
-  for (size_t index = 0; index < values.size(); ++index)
-    all[index / axes.size() * rank + checked_axis(axes[index % axes.size()], rank)] = values[index];
-  return all;
-}
-
-void lower_pad(Editor& editor, const Node& node, Node& older) {
-  const ModelIndex& model = editor.model();
-  const size_t rank = model.known_shape(node.inputs[0]).size();
-  older.inputs[1] = emit::ints(
-      editor, spread(model.known_ints(node.inputs[1]), model.known_ints(node.inputs[3]), Shape(2 * rank), rank));
-  older.inputs.resize(node.inputs[2].empty() ? 2 : 3);
-}
-
-void lower_resize_axes(Editor& editor, const Node& node, Node& older) {
-  const ModelIndex& model = editor.model();
-  const std::vector<int64_t> axes = ints_of(node, "axes");
-  const size_t rank = model.known_shape(node.inputs[0]).size();
-  erase_attribute(older, "axes");
-  if (node.inputs[3].empty()) {
-    const auto scales =
-        spread(to_vector<float>(model.known_value(node.inputs[2])), axes, std::vector<float>(rank, 1), rank);
-    older.inputs[2] = editor.constant(make_tensor({std::ssize(scales)}, scales));
-    return;
-  }
-  Shape picks(rank), given(axes.size());
-  std::iota(picks.begin(), picks.end(), 0);
-  std::iota(given.begin(), given.end(), rank);
-  const std::string both = emit::concat(editor, {editor.add("Shape", {node.inputs[0]}), node.inputs[3]}, 0);
-  older.inputs[3] = emit::gather(editor, both, emit::ints(editor, spread(given, axes, picks, rank)), 0);
+  if (editor.model().known_size(node.inputs[0], int_of(node, "axis", 0)) % std::ssize(node.outputs) != 0)
+    through<list_split_sizes>(editor, node, older);
 }
 
 void fill_resize_inputs(Editor& editor, const Node& /*node*/, Node& older) {
@@ -184,7 +151,6 @@ void no_older_form(Editor& /*editor*/, const Node& node, Node& /*older*/) {
   fail("\"{}\" has no older form", node.label());
 }
 
-bool always(const ModelIndex& /*model*/, const Node& /*node*/) { return true; }
 bool has_dilations(const ModelIndex& /*model*/, const Node& node) { return node.attribute("dilations") != nullptr; }
 bool has_axes_input(const ModelIndex& model, const Node& node) {
   return has_second_input(model, node) || node.attribute("noop_with_empty_axes") != nullptr;
@@ -193,40 +159,38 @@ bool has_integers(const ModelIndex& model, const Node& node) {
   return !is_float(model.type(node.outputs[0]).value_or(DataType::float32));
 }
 
-/// Newest first. Those with no `what` do not trouble a parser, and matter only once the model is lowered.
+/// Newest first.
 constexpr FormChange form_changes[] = {
-    {21, "GroupNormalization", "", always, no_older_form},
-    {20, "GridSample", "a mode under its new name",
-     [](auto&, auto& node) { return is_listed(string_of(node, "mode", ""), "linear cubic"); }, lower_grid_sample},
-    {19, "AveragePool", "", has_dilations, lower_dilations},
-    {19, "QuantizeLinear DequantizeLinear", "",
+    {21, "GroupNormalization", always, no_older_form},
+    {20, "GridSample", [](auto&, auto& node) { return is_listed(string_of(node, "mode", ""), "linear cubic"); },
+     lower_grid_sample},
+    {19, "AveragePool", has_dilations, lower_dilations},
+    {19, "QuantizeLinear DequantizeLinear",
      [](auto& model, auto& node) { return model.type(node.inputs[1]) == DataType::float16; }, no_older_form},
-    {18, "LpPool", "", has_dilations, lower_dilations},
-    {18, other_reductions, "its axes as an input", has_axes_input, input_to_attribute},
-    {18, "Split", "num_outputs", [](auto&, auto& node) { return node.attribute("num_outputs") != nullptr; },
-     lower_split},
-    {18, "Pad", "an input of axes", [](auto&, auto& node) { return !node.inputs[3].empty(); }, lower_pad},
-    {18, "Resize", "a list of axes", [](auto&, auto& node) { return node.attribute("axes") != nullptr; },
-     lower_resize_axes},
-    {16, "RoiAlign", "", [](auto&, auto& node) { return node.attribute("coordinate_transformation_mode") == nullptr; },
+    {18, "LpPool", has_dilations, lower_dilations},
+    {18, other_reductions, has_axes_input, input_to_attribute},
+    {18, "Split", [](auto&, auto& node) { return node.attribute("num_outputs") != nullptr; }, lower_split},
+    {18, "Pad", [](auto&, auto& node) { return !node.inputs[3].empty(); }, through<pad_every_axis>},
+    {18, "Resize", [](auto&, auto& node) { return node.attribute("axes") != nullptr; }, through<resize_every_axis>},
+    {16, "RoiAlign", [](auto&, auto& node) { return node.attribute("coordinate_transformation_mode") == nullptr; },
      no_older_form},
-    {15, "Shape", "a start or an end", [](auto&, auto& node) { return !node.attributes.empty(); }, lower_shape},
-    {14, "Reshape", "", [](auto&, auto& node) { return node.attribute("allowzero") != nullptr; }, lower_reshape},
-    {14, "Relu", "", has_integers, no_older_form},
-    {13, "Squeeze Unsqueeze ReduceSum", "its axes as an input", has_axes_input, input_to_attribute},
-    {13, "Split", "its sizes as an input", has_second_input, input_to_attribute},
-    {13, "Softmax LogSoftmax Hardmax", "opset 13's meaning of `axis`", always, lower_softmax},
-    {13, "Resize", "", always, fill_resize_inputs},
-    {13, "QuantizeLinear DequantizeLinear", "", always, lower_quantizer},
-    {12, "Constant", "a plain number for a value",
-     [](auto&, auto& node) { return node.attribute("value") == nullptr && value_of_constant(node); }, lower_constant},
-    {12, "Dropout", "", always, lower_dropout},
-    {12, "Pow", "",
+    {15, "Shape", [](auto&, auto& node) { return !node.attributes.empty(); }, lower_shape},
+    {14, "Reshape", [](auto&, auto& node) { return node.attribute("allowzero") != nullptr; }, lower_reshape},
+    {14, "Relu", has_integers, no_older_form},
+    {13, "Squeeze Unsqueeze ReduceSum", has_axes_input, input_to_attribute},
+    {13, "Split", has_second_input, input_to_attribute},
+    {13, "Softmax LogSoftmax Hardmax", always, lower_softmax},
+    {13, "Resize", always, fill_resize_inputs},
+    {13, "QuantizeLinear DequantizeLinear", always, lower_quantizer},
+    {12, "Constant", [](auto&, auto& node) { return node.attribute("value") == nullptr && value_of_constant(node); },
+     lower_constant},
+    {12, "Dropout", always, lower_dropout},
+    {12, "Pow",
      [](auto& model, auto& node) {
        return has_integers(model, node) || model.type(node.inputs[0]) != model.type(node.inputs[1]);
      },
      lower_power},
-    {12, "Clip Min Max", "", has_integers, no_older_form},
+    {12, "Clip Min Max", has_integers, no_older_form},
 };
 
 bool applies(const FormChange& change, const ModelIndex& model, const Node& node, int64_t target) {
@@ -240,6 +204,9 @@ std::optional<Node> lowered(Editor& editor, const Node& node) {
   const auto is_crossed = [&](int64_t opset, std::string_view op_types) {
     return editor.opset() < opset && opset <= editor.model().opset() && is(&node, op_types);
   };
+  const bool is_parsed = find_releases(parser_operators(), node.op_type).has_value();
+  if (editor.model().opset() > newest_documented_opset && !is_parsed && onnx::is_standard_domain(node.domain))
+    fail("the {} node \"{}\" may need opset {}", node.op_type, node.label(), editor.model().opset());
   std::optional<Node> older;
   for (const auto& [opset, op_types] : operators_by_opset) {
     if (is_crossed(opset, op_types)) fail("the {} node \"{}\" needs opset {}", node.op_type, node.label(), opset);
@@ -267,61 +234,58 @@ void lower_model(Editor& editor, int64_t opset) {
   }
 }
 
-/// How far down the model can go, and why no further.
-struct Floor {
-  int64_t opset = 0;
-  std::string reason;
-};
-
-Floor floor_of(const ModelIndex& model, int64_t target) {
-  constexpr int64_t beyond_all_changes = 30;
-  Floor floor{.opset = target};
-  for (; floor.opset < std::min(model.opset(), beyond_all_changes); ++floor.opset) {
-    try {
-      Editor dry_run(model);
-      lower_model(dry_run, floor.opset);
-      return floor;
-    } catch (const Error& refusal) {
-      floor.reason = refusal.what();
-    }
-  }
-  return {model.opset(), floor.reason};
+/// To `target`, or as near to it as the model can go, provided that this is below `needed`.
+NodeRepair lowering(int64_t needed, int64_t target, std::string_view action) {
+  return {action, [=](Editor& editor, const Node&) {
+            if (editor.opset() < needed) return;
+            // A second lowering in one round would start from the original nodes again.
+            if (editor.opset() != editor.model().opset()) fail("another change of the opset comes first");
+            for (int64_t opset = target;; ++opset) {
+              try {
+                Editor dry_run(editor.model());
+                lower_model(dry_run, opset);
+              } catch (const Error&) {
+                if (opset + 1 < needed) continue;
+                throw;
+              }
+              return lower_model(editor, opset);
+            }
+          }};
 }
 
-/// Whether the older meaning of the node's axis is the same.
-bool is_harmless_softmax(const ModelIndex& model, const Node& node) {
-  if (!is(&node, "Softmax LogSoftmax Hardmax") || node.attribute("axis") == nullptr) return false;
-  const int64_t axis = int_of(node, "axis", 0);
-  return axis == -1 || axis + 1 == std::ssize(model.shape(node.inputs[0]).value_or(Shape()));
+/// Whether the older meaning of the node's axis is another.
+bool has_new_axis(const ModelIndex& model, const Node& node) {
+  const int64_t axis = int_of(node, "axis", 1), rank = std::ssize(model.shape(node.inputs[0]).value_or(Shape()));
+  return node.attribute("axis") == nullptr ? rank != 2 : axis != -1 && axis + 1 != rank;
 }
 
 }  // namespace
 
-void find_newer_opset(ReleaseChecker& checker) {
-  const ModelIndex& model = checker.model;
-  const std::optional<int64_t> target = checker.release ? checker.release->documented_opset() : std::nullopt;
-  if (!target || model.opset() <= *target) return;
-  const auto floor = std::make_shared<std::optional<Floor>>();
-  for (const Node* node : model.nodes()) {
-    for (const FormChange& change : form_changes) {
-      if (change.what.empty() || !applies(change, model, *node, *target) || is_harmless_softmax(model, *node)) continue;
-      // What TensorRT 7 makes of opset 13 is known. Later parsers read some forms that they do not document.
-      const bool is_refused =
-          checker.is_before({8, 0}) && change.opset >= 13 && !(is(node, "Split") && !checker.is_before({7, 2}));
-      Fault& fault = checker
-                         .report("newer-opset", is_refused ? Severity::error : Severity::warning, node,
-                                 fmt::format("this {} has {}, a form of opset {}, and {} documents opset {}",
-                                             node->op_type, change.what, change.opset, checker.tensorrt(), *target))
-                         .remedy(fmt::format("export with opset {}", *target))
-                         .repaired_by(fmt::format("lower the model's opset below {}", change.opset),
-                                      [floor, target, needed = change.opset](Editor& editor) {
-                                        if (!*floor) *floor = floor_of(editor.model(), *target);
-                                        if ((*floor)->opset >= needed) throw Error((*floor)->reason);
-                                        if (editor.opset() != (*floor)->opset) lower_model(editor, (*floor)->opset);
-                                      });
-      if (is_refused && is(node, "Squeeze Unsqueeze")) fault.tensorrt_logs("Attribute not found: axes");
-    }
-  }
+std::span<const Form> opset_forms() {
+  constexpr Outcome unread{"newer-opset", Severity::error, refused.sentence};
+  constexpr Outcome misread{"newer-opset", Severity::error, miscomputed.sentence};
+  constexpr std::string_view opset_11 = "export with opset 11";
+  static const NodeRepair below_13 = lowering(13, 11, "lower the model's opset below 13");
+  // clang-format off
+  static const std::vector<Form> forms = {
+    {"Constant", before({8, 0}), unread, "with a plain number for a value", both(opset_from(12),
+     [](auto&, auto& node) { return node.attribute("value") == nullptr && value_of_constant(node); }),
+     lowering(12, 11, "lower the model's opset to 11"), opset_11, "Attribute not found: value"},
+    {"Squeeze Unsqueeze", before({8, 0}), unread, "with its axes as an input", both(opset_from(13), has_input(1)),
+     below_13, opset_11, "Attribute not found: axes"},
+    {"ReduceSum Split", before({8, 0}), misread, "with its axes or sizes as an input",
+     both(opset_from(13), has_input(1)), below_13, opset_11},
+    {"LogSoftmax Softmax", before({8, 0}), misread, "with opset 13's meaning of `axis`",
+     both(opset_from(13), has_new_axis), below_13, opset_11},
+    {other_reductions, before({10, 0}), misread, "with its axes as an input",
+    both(opset_from(18), has_input(1)),
+     lowering(18, 17, "lower the model's opset to 17"), "export with opset 17 or lower"},
+    {"GridSample", since({8, 5}), misread, "with `mode` \"cubic\", which it reads as \"nearest\"",
+     both(opset_from(20), attribute_in("mode", "cubic")),
+     lowering(20, 19, "lower the model's opset to 19"), "export with opset 19 or lower"},
+  };
+  // clang-format on
+  return forms;
 }
 
 }  // namespace kiln::doctor
