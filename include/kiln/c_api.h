@@ -83,6 +83,9 @@ KILN_API kiln_error* kiln_context_run(kiln_context* context, const void* const* 
 /** Runs on the memory of the engine's device. A GPU engine queues the work on `stream`, a CUstream, and returns. */
 KILN_API kiln_error* kiln_context_enqueue(kiln_context* context, const void* const* inputs, void* const* outputs,
                                           void* stream);
+/** Once the stream has ended: fails if queued work met an index out of range or overflowed FP16. After an overflow the
+ * engine is wider, so the inference should be repeated. */
+KILN_API kiln_error* kiln_context_check(kiln_context* context);
 
 typedef struct kiln_detector_options {
   size_t size;
@@ -91,11 +94,14 @@ typedef struct kiln_detector_options {
   float iou;
   int32_t max_detections;
   int32_t class_agnostic;
+  const char* task; /**< as `kiln detect --task` spells it; NULL to recognise it */
+  int32_t tile;     /**< above 0, a larger frame is also searched in overlapping squares of this side */
+  int32_t multi_label;
 } kiln_detector_options;
-#define KILN_DETECTOR_OPTIONS_INIT {sizeof(kiln_detector_options), NULL, 0.25F, 0.45F, 300, 0}
+#define KILN_DETECTOR_OPTIONS_INIT {sizeof(kiln_detector_options), NULL, 0.25F, 0.45F, 300, 0, NULL, 0, 0}
 
 /** Eight bits a sample. */
-enum { KILN_PIXELS_RGB, KILN_PIXELS_BGR, KILN_PIXELS_NV12 };
+enum { KILN_PIXELS_RGB, KILN_PIXELS_BGR, KILN_PIXELS_NV12, KILN_PIXELS_GREY, KILN_PIXELS_RGBA, KILN_PIXELS_BGRA };
 /** How NV12 codes its colours. Automatic is BT.709 from 1280 pixels wide or 577 high on, else BT.601. */
 enum { KILN_MATRIX_AUTOMATIC, KILN_MATRIX_BT601, KILN_MATRIX_BT709, KILN_MATRIX_BT2020 };
 /** Whether NV12's luma spans 16 to 235, or 0 to 255. */
@@ -114,14 +120,31 @@ typedef struct kiln_frame {
 #define KILN_FRAME_INIT \
   {sizeof(kiln_frame), NULL, NULL, 0, 0, 0, KILN_PIXELS_RGB, 0, KILN_MATRIX_AUTOMATIC, KILN_RANGE_LIMITED}
 
+typedef struct kiln_keypoint {
+  float x, y;
+  float score; /**< how likely it is to be visible */
+} kiln_keypoint;
+
+/** The width lies along (cos angle, sin angle), with y downward. The angle is in radians. */
+typedef struct kiln_rotated_box {
+  float x, y, width, height, angle;
+} kiln_rotated_box;
+
+/** The pointers after the corners are NULL unless the model gives such results, and are valid until the next call. */
 typedef struct kiln_detection {
   size_t size;
   const char* label; /**< valid as long as the detector */
   int32_t class_index;
   float score;
   float x1, y1, x2, y2; /**< in the frame's pixels */
+  const kiln_rotated_box* rotated;
+  const kiln_keypoint* keypoints;
+  size_t keypoint_count;
+  /** COCO's run-length code, at the frame's size: down each column, a run outside the object, one inside, and so on. */
+  const uint32_t* mask_runs;
+  size_t mask_run_count;
 } kiln_detection;
-#define KILN_DETECTION_INIT {sizeof(kiln_detection), NULL, 0, 0, 0, 0, 0, 0}
+#define KILN_DETECTION_INIT {sizeof(kiln_detection), NULL, 0, 0, 0, 0, 0, 0, NULL, NULL, 0, NULL, 0}
 
 /** `options` may be NULL. */
 KILN_API kiln_error* kiln_detector_create(const kiln_engine* engine, const kiln_detector_options* options,
@@ -134,6 +157,9 @@ KILN_API size_t kiln_detector_count(const kiln_detector* detector, size_t frame)
 /** The best object has the index 0. */
 KILN_API kiln_error* kiln_detector_result(const kiln_detector* detector, size_t frame, size_t index,
                                           kiln_detection* detection);
+/** Writes that object's mask as a byte for each pixel of its frame, row after row: 1 inside it, else 0. */
+KILN_API kiln_error* kiln_detector_mask(const kiln_detector* detector, size_t frame, size_t index, uint8_t* pixels,
+                                        size_t bytes);
 
 /* NOLINTEND(modernize-use-nullptr) */
 

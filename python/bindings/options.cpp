@@ -2,6 +2,7 @@
 
 #include "arrays.h"
 #include "base/tensor_copy.h"
+#include "heads/traits.h"
 #include "kiln/detector.h"
 
 namespace kiln::python {
@@ -65,6 +66,7 @@ BuildOptions build_options(const Keywords& keywords) {
   keywords.read("target", options.target);
   keywords.read("cuda_major", options.cuda_major);
   keywords.read("outputs", options.outputs);
+  keywords.read("fp32_layers", options.fp32_layers);
   keywords.read("strict", options.strict);
   keywords.read("recipe", options.recipe);
   keywords.read("effort", options.effort);
@@ -105,8 +107,16 @@ DetectorTraits detector_traits(const Keywords& keywords) {
   keywords.read("class_count", traits.class_count);
   keywords.read("labels", traits.labels);
   keywords.read("pad", traits.pad_value);
-  keywords.read("mean", traits.mean);
+  traits.task = keywords.choice<Task>("task");
+  traits.interpolation = keywords.choice<Interpolation>("interpolation");
+  keywords.read("keypoint_count", traits.keypoint_count);
+  keywords.read("resize_to", traits.resize_to);
   keywords.read("scale", traits.scale);
+  if (std::string word; nb::try_cast(keywords.get("mean"), word)) {
+    with_context("mean", [&] { heads::set_trait(traits, "mean", word); });
+  } else {
+    keywords.read("mean", traits.mean);
+  }
   return traits;
 }
 

@@ -3,7 +3,7 @@
 from . import _core
 from ._arrays import DeviceArray
 from ._building import build, load
-from ._detector import Detections, Detector
+from ._detector import Classes, Classifier, Detections, Detector, Mask
 from ._doctor import Finding, FixReport, doctor, fix
 from ._engine import Context, Engine, LayerInfo, TensorInfo
 from ._messages import Error
@@ -12,6 +12,8 @@ from ._options import Nms, Traits
 __version__: str = _core.version
 
 __all__ = [
+    "Classes",
+    "Classifier",
     "Context",
     "Detections",
     "Detector",
@@ -21,6 +23,7 @@ __all__ = [
     "Finding",
     "FixReport",
     "LayerInfo",
+    "Mask",
     "Nms",
     "TensorInfo",
     "Traits",

@@ -1,8 +1,9 @@
-"""Frames in, boxes out."""
+"""Frames in; objects or classes out."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,24 +11,57 @@ from numpy.typing import NDArray
 from . import _core
 from ._arrays import Array, Stream, exchanged, stream_handle
 from ._engine import Engine, core_of
-from ._options import Traits, fields_of
+from ._options import FilePath, Traits, fields_of
 
-PixelFormat = Literal["rgb", "bgr", "nv12"]
+PixelFormat = Literal["rgb", "bgr", "nv12", "grey", "rgba", "bgra"]
 ColorMatrix = Literal["auto", "bt601", "bt709", "bt2020"]
 ColorRange = Literal["limited", "full"]
 
 
 @dataclass(frozen=True, eq=False)
+class Mask:
+    """An object's pixels in COCO's run-length code. `np.asarray(mask)` has a boolean for each pixel of the frame."""
+
+    height: int
+    width: int
+    counts: NDArray[np.uint32]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        columns = np.repeat(np.arange(len(self.counts)) % 2 == 1, self.counts)
+        return np.ascontiguousarray(columns.reshape(self.width, self.height).T, dtype)
+
+    def coco(self) -> dict[str, Any]:
+        """As pycocotools takes it, and `kiln detect --json` writes it."""
+        return {"size": [self.height, self.width], "counts": _core.encode_counts(self.counts.tolist())}
+
+
+@dataclass(frozen=True, eq=False)
 class Detections:
-    """One frame's objects, best first. A row of `boxes` is x1, y1, x2, y2 in the frame's pixels."""
+    """One frame's objects, best first, in the frame's pixels. A row of `boxes` is x1, y1, x2, y2.
+
+    The rest is None unless the model gives it. `keypoints` has x, y and a score for each point of each object. A row of
+    `rotated` is the centre, the width, the height and the angle in radians.
+    """
 
     boxes: NDArray[np.float32]
     scores: NDArray[np.float32]
     classes: NDArray[np.int32]
     labels: list[str]
+    masks: list[Mask] | None = None
+    keypoints: NDArray[np.float32] | None = None
+    rotated: NDArray[np.float32] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """One frame's best classes, with their probabilities."""
+
+    scores: NDArray[np.float32]
+    classes: NDArray[np.int32]
+    labels: list[str]
 
 
 def _with_packed_rows(frame: Array) -> Array:
@@ -37,35 +71,63 @@ def _with_packed_rows(frame: Array) -> Array:
     return frame if frame[0].flags.c_contiguous and frame.strides[0] >= frame[0].nbytes else frame.copy()
 
 
+def _as_pixels(frame: Array) -> Array:
+    """The values of Pillow's other modes are a palette's indices or inks, not colours."""
+    is_pillow = isinstance(mode := getattr(frame, "mode", None), str) and hasattr(frame, "convert")
+    return frame.convert("RGB") if is_pillow and mode in ("1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV") else frame
+
+
+def _batch(
+    frames: Iterable[Array], format: PixelFormat, matrix: ColorMatrix, range: ColorRange, stream: Stream
+) -> tuple[list[Array], dict[str, object], int]:
+    handle = stream_handle(stream)
+    arrays = [_with_packed_rows(exchanged(_as_pixels(frame), handle)) for frame in frames]
+    return arrays, {"format": format, "matrix": matrix, "range": range}, handle
+
+
+def _engine_for(model: Engine | FilePath, traits: dict[str, object]) -> _core.Engine:
+    if isinstance(model, str | os.PathLike):
+        return _core.load(os.fspath(model), {"traits": traits})
+    return core_of(model)
+
+
 class Detector:
     """Finds objects in frames. The options are those of `kiln detect`. Threads that share one take turns.
 
-    `confidence`, `iou` and `max_detections` default to 0.25, 0.45 and 300, or to what the model's own NMS allows.
+    `engine` may be the path of an engine or an ONNX file, which is opened as by `load`. `classes` are numbers or
+    labels. `confidence`, `iou` and `max_detections` default to 0.25, 0.45 and 300, or to what the model's own NMS
+    allows.
     """
 
     def __init__(
         self,
-        engine: Engine,
+        engine: Engine | FilePath,
         *,
         confidence: float | None = None,
         iou: float | None = None,
         max_detections: int | None = None,
-        classes: Sequence[int] | None = None,
+        classes: Sequence[int | str] | None = None,
         class_agnostic: bool = False,
         multi_label: bool = False,
+        tile: int = 0,
         traits: Traits | None = None,
     ) -> None:
+        wanted = [] if classes is None else [classes] if isinstance(classes, str) else list(classes)
+        described = fields_of("traits", traits, Traits) or {}
         options = {
             "confidence": confidence,
             "iou": iou,
             "max_detections": max_detections,
-            "classes": classes,
+            "classes": [one for one in wanted if not isinstance(one, str)],
+            "class_names": [one for one in wanted if isinstance(one, str)],
             "class_agnostic": class_agnostic,
             "multi_label": multi_label,
-            "traits": fields_of("traits", traits, Traits) or {},
+            "tile": tile,
+            "traits": described,
         }
-        self._core = _core.Detector(core_of(engine), options)
+        self._core = _core.Detector(_engine_for(engine, described), options)
         self.head = self._core.head()
+        self.task = self._core.task()
         self.max_batch = self._core.max_batch()
 
     def detect(
@@ -79,8 +141,9 @@ class Detector:
     ) -> Detections:
         """`frame` is uint8, height x width x 3, on the host or the engine's GPU. OpenCV's frames are "bgr".
 
-        An NV12 frame has two dimensions, with its chroma rows below its luma rows. `matrix` and `range` say how it
-        codes its colours: "auto" is BT.709 for HD sizes, else BT.601.
+        Under "rgb" and "bgr" a frame may also be grey, or have alpha as a fourth channel. An NV12 frame has two
+        dimensions, with its chroma rows below its luma rows. `matrix` and `range` say how it codes its colours: "auto"
+        is BT.709 for HD sizes, else BT.601.
         """
         return self.detect_batch([frame], format=format, matrix=matrix, range=range, stream=stream)[0]
 
@@ -94,11 +157,73 @@ class Detector:
         stream: Stream = None,
     ) -> list[Detections]:
         """Takes any number of frames, of any sizes, `max_batch` to an inference."""
-        handle = stream_handle(stream)
-        arrays = [_with_packed_rows(exchanged(frame, handle)) for frame in frames]
+        return self._results(self._core.detect(*_batch(frames, format, matrix, range, stream)))
+
+    def submit(
+        self,
+        frames: Iterable[Array],
+        *,
+        format: PixelFormat = "rgb",
+        matrix: ColorMatrix = "auto",
+        range: ColorRange = "limited",
+        stream: Stream = None,
+    ) -> None:
+        """Starts what `detect_batch` does; with a GPU engine it returns while the GPU works.
+
+        Frames on the host may be changed at once. Those on the GPU are kept alive, and must stay unchanged, until
+        their objects are collected.
+        """
+        self._core.submit(*_batch(frames, format, matrix, range, stream))
+
+    def collect(self) -> list[Detections]:
+        """Waits for the oldest submission that is not yet collected."""
+        return self._results(self._core.collect())
+
+    def _results(self, rows: list[tuple[Any, ...]]) -> list[Detections]:
         return [
-            Detections(boxes, scores, classes, [self._core.label(index) for index in classes.tolist()])
-            for boxes, scores, classes in self._core.detect(
-                arrays, {"format": format, "matrix": matrix, "range": range}, handle
+            Detections(
+                boxes,
+                scores,
+                classes,
+                [self._core.label(index) for index in classes.tolist()],
+                None if masks is None else [Mask(*mask) for mask in masks],
+                keypoints,
+                rotated,
             )
+            for boxes, scores, classes, masks, keypoints, rotated in rows
+        ]
+
+
+class Classifier:
+    """Names what whole frames show, as `kiln classify` does. `engine` and the frames are as for a `Detector`."""
+
+    def __init__(self, engine: Engine | FilePath, *, top: int = 5, traits: Traits | None = None) -> None:
+        described = (fields_of("traits", traits, Traits) or {}) | {"head": "classifier", "task": "classify"}
+        options = {"confidence": 0.0, "max_detections": top, "traits": described}
+        self._core = _core.Detector(_engine_for(engine, described), options)
+        self.max_batch = self._core.max_batch()
+
+    def classify(
+        self,
+        frame: Array,
+        *,
+        format: PixelFormat = "rgb",
+        matrix: ColorMatrix = "auto",
+        range: ColorRange = "limited",
+        stream: Stream = None,
+    ) -> Classes:
+        return self.classify_batch([frame], format=format, matrix=matrix, range=range, stream=stream)[0]
+
+    def classify_batch(
+        self,
+        frames: Iterable[Array],
+        *,
+        format: PixelFormat = "rgb",
+        matrix: ColorMatrix = "auto",
+        range: ColorRange = "limited",
+        stream: Stream = None,
+    ) -> list[Classes]:
+        return [
+            Classes(scores, classes, [self._core.label(index) for index in classes.tolist()])
+            for _, scores, classes, *_ in self._core.detect(*_batch(frames, format, matrix, range, stream))
         ]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from . import _core
 
@@ -15,7 +16,7 @@ Ranges = FilePath | Mapping[str, float]
 
 @dataclass(frozen=True, kw_only=True)
 class Nms:
-    """Decode and non-maximum suppression to append to a bare YOLO head."""
+    """Decode and non-maximum suppression to append to a head that needs it."""
 
     head: str = "auto"
     confidence: float = 0.25
@@ -34,8 +35,12 @@ class Traits:
     color: str | None = None
     resize: str | None = None
     pad: int | None = None
-    mean: Sequence[float] | None = None
+    mean: Sequence[float] | Literal["imagenet"] | None = None
     scale: Sequence[float] | None = None
+    task: str | None = None
+    keypoint_count: int | None = None
+    interpolation: str | None = None
+    resize_to: int | None = None
 
 
 def shapes_by_name(shapes: Shapes | None) -> dict[str, Sequence[int]] | None:

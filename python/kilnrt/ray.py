@@ -21,7 +21,15 @@ _Batch = dict[str, NDArray[Any]]
 def _records(found: Detections) -> list[dict[str, Any]]:
     """As `kiln detect --json` writes them."""
     columns = zip(found.classes.tolist(), found.labels, found.scores.tolist(), found.boxes.tolist(), strict=True)
-    return [{"class": index, "label": label, "score": score, "box": box} for index, label, score, box in columns]
+    records = [{"class": index, "label": label, "score": score, "box": box} for index, label, score, box in columns]
+    for row, record in enumerate(records):
+        if found.masks is not None:
+            record["mask"] = found.masks[row].coco()
+        if found.keypoints is not None:
+            record["keypoints"] = found.keypoints[row].tolist()
+        if found.rotated is not None:
+            record["obb"] = found.rotated[row].tolist()
+    return records
 
 
 def _padded(array: NDArray[Any], rows: int) -> NDArray[Any]:

@@ -7,11 +7,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/tensor_files.h"
+#include "heads/traits.h"
 #include "kiln/npy.h"
 #include "media/folder.h"
 #include "media/picture.h"
-#include "vision/preprocess.h"
-#include "vision/traits.h"
+#include "vision/frame.h"
 
 namespace kiln::cli {
 namespace {
@@ -56,28 +56,15 @@ void require_content(const media::Picture& picture) {
   fail("the picture is blank");
 }
 
-/// A model that is no known detector has no usual levels, and no reason to be letterboxed.
-DetectorTraits preprocessing_for(DetectorTraits traits, DataType input_type) {
-  if (!traits.head && traits.mean.empty() && traits.scale.empty() && input_type != DataType::uint8) {
-    throw Error("the model is no known detector, so nothing says how its pictures are prepared",
-                "give --scale 1/255, or for ImageNet's means --mean 123.675,116.28,103.53 --scale "
-                "1/58.395,1/57.12,1/57.375; or name its --head; or calibrate on .npy files");
-  }
-  if (!traits.head && !traits.resize) traits.resize = ResizeMode::stretch;
-  vision::fill_in_preprocessing(traits, input_type);
-  return traits;
-}
-
 class PictureSource {
  public:
-  PictureSource(CalibrationFiles files, const vision::PictureInput& input, const DetectorTraits& traits)
-      : files_(std::move(files)), traits_(preprocessing_for(traits, input.type)), preprocessor_(input, traits_) {}
+  PictureSource(CalibrationFiles files, heads::HeadSpec spec) : files_(std::move(files)), spec_(std::move(spec)) {}
 
   std::vector<Tensor> operator()(int64_t index) {
     if (index == 0) next_ = 0;
     while (next_ < files_.samples.size()) {
       try {
-        return {prepared(files_.samples[next_++])};
+        return prepared(files_.samples[next_++]);
       } catch (const Error& error) {
         log_warning("{}; calibration goes on without it", error.what());
       }
@@ -87,22 +74,19 @@ class PictureSource {
                   "calibrate on some dozens of typical pictures");
     }
     log_note("calibrated on {} in {}, prepared with {}", counted(index, "picture"), files_.folder.string(),
-             vision::describe_preprocessing(traits_));
+             heads::describe_preprocessing(spec_.traits));
     return {};
   }
 
  private:
-  Tensor prepared(const fs::path& file) const {
+  std::vector<Tensor> prepared(const fs::path& file) const {
     const media::Picture picture = media::read_picture(file);
     with_context(file.string(), [&] { require_content(picture); });
-    Tensor tensor(preprocessor_.input().type, preprocessor_.input().shape(1));
-    preprocessor_.write(picture.frame(), tensor, 0);
-    return tensor;
+    return vision::model_inputs_for(spec_, picture.frame());
   }
 
   CalibrationFiles files_;
-  DetectorTraits traits_;
-  vision::Preprocessor preprocessor_;
+  heads::HeadSpec spec_;
   size_t next_ = 0;
 };
 
@@ -129,12 +113,12 @@ CalibrationFiles find_calibration_files(const fs::path& folder) {
   return {folder, files.empty() ? subfolders : files, !pictures.empty()};
 }
 
-InputSource calibration_source(const CalibrationFiles& files, const std::vector<TensorInfo>& inputs,
-                               const DetectorTraits& traits) {
-  if (files.are_pictures) {
-    return with_context("cannot calibrate on pictures",
-                        [&] { return PictureSource(files, vision::PictureInput::of(inputs), traits); });
-  }
+InputSource picture_source(const CalibrationFiles& files, const heads::HeadSpec& spec) {
+  spec.inputs.require_known_roles();
+  return PictureSource(files, spec);
+}
+
+InputSource array_source(const CalibrationFiles& files, const std::vector<TensorInfo>& inputs) {
   return [files, inputs](int64_t index) {
     if (index < std::ssize(files.samples)) return read_sample(files.samples[index], inputs);
     log_note("calibrated on {} of .npy files in {}, with no preprocessing", counted(index, "sample"),

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "kiln/detector.h"
+#include "heads/head_spec.h"
 #include "kiln/engine.h"
 
 namespace kiln::cli {
@@ -19,8 +19,7 @@ struct CalibrationFiles {
 CalibrationFiles find_calibration_files(const std::filesystem::path& folder);
 
 /// Pictures are prepared as `detect` prepares them, and one that is blank or cannot be read is left out with a warning.
-/// Throws Error where `traits` have neither a head nor the levels that the model takes.
-InputSource calibration_source(const CalibrationFiles& files, const std::vector<TensorInfo>& inputs,
-                               const DetectorTraits& traits);
+InputSource picture_source(const CalibrationFiles& files, const heads::HeadSpec& spec);
+InputSource array_source(const CalibrationFiles& files, const std::vector<TensorInfo>& inputs);
 
 }  // namespace kiln::cli

@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "cli/options.h"
 #include "cli/sources.h"
+#include "heads/labels.h"
 #include "media/folder.h"
 #include "media/picture.h"
-#include "vision/labels.h"
 #include "yaml/yaml.h"
 
 namespace kiln::cli {
@@ -73,7 +73,7 @@ Annotations read_label_folder(const fs::path& folder, const fs::path& images) {
     log_note("{}: passing over {} without a picture in {}", folder.string(), counted(spare, "text file"),
              images.string());
   }
-  if (!names_file.empty()) data_set.names = vision::read_labels(names_file);
+  if (!names_file.empty()) data_set.names = heads::read_labels(names_file);
   Annotations annotations = read_label_files(data_set);
   annotations.files.push_back(names_file);
   return annotations;
@@ -127,7 +127,7 @@ Annotations read_yaml_data_set(const fs::path& file, const fs::path& images) {
   std::vector<fs::path> splits, pictures;
   with_context(file.string(), [&] {
     const yaml::Node document = yaml::parse(text);
-    data_set.names = vision::names_in(document);
+    data_set.names = heads::names_in(document);
     data_set.has_key_points = document.find("kpt_shape") != nullptr;
     if (!images.empty()) return splits.push_back(images);
     const yaml::Node* val = document.find("val");

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "cli/spelling.h"
 #include "cli/terminal.h"
-#include "vision/picture_input.h"
+#include "engine/head.h"
 
 namespace kiln::cli {
 
@@ -31,57 +31,50 @@ void BatchDetector::detect_files(std::vector<std::filesystem::path> files, const
   } while (!earlier.empty());
 }
 
-void DetectionOptions::declare(Options& options) {
-  options.add_list("--classes A,B", "Keep only these: numbers, ranges such as 0-8, or labels", classes_);
+void DetectionOptions::declare(Options& options, ModelOptions::Use use) {
+  if (use == ModelOptions::Use::detect) {
+    options.add_list("--classes A,B", "Keep only these: numbers, ranges such as 0-8, or labels", classes_);
+    options.add("--tile N", "Also search a larger picture in overlapping squares of N pixels",
+                [this](auto& text) { model.detector.tile = integer_within(text, 32, heads::max_picture_side); });
+  }
   options.add("--batch N", "Pictures in one inference (default: what the engine was tuned for)",
               [this](auto& text) { batch_ = integer_within(text, 1, 1024); });
-  model.declare(options);
-  // No option takes a negative value, so those that stay negative were not given.
-  defaults_ = model.detector;
-  model.detector.confidence = model.detector.iou = -1;
-  model.detector.max_detections = -1;
-}
-
-vision::Thresholds DetectionOptions::take_thresholds() {
-  const auto take = [&](auto member) {
-    auto& value = model.detector.*member;
-    const auto given = value >= 0 ? std::optional(value) : std::nullopt;
-    value = given.value_or(defaults_.*member);
-    return given;
-  };
-  return {take(&DetectorOptions::confidence), take(&DetectorOptions::iou), take(&DetectorOptions::max_detections)};
+  model.declare(options, use);
 }
 
 void DetectionOptions::open_batch_axis() {
-  const ModelInfo info = read_model_info(model.model);
+  const ModelInfo info = read_model_info(model.model, {.metadata = to_metadata(model.detector.traits)});
   if (info.is_engine) return;
-  const auto input = vision::PictureInput::of(info.inputs);
-  model.build.shapes[info.inputs.front().name] = {input.shape(input.min_batch), input.shape(batch_),
-                                                  input.shape(batch_)};
+  const auto inputs = heads::ModelInputs::of(info.inputs);
+  if (!inputs.has_batch_axis) throw Error("the model takes one picture at a time", "leave --batch out");
+  inputs.require_known_roles();
+  for (const TensorInfo& input : info.inputs) {
+    ShapeRange& range = model.build.shapes[input.name] = input.range;
+    range.opt[0] = range.max[0] = batch_;
+  }
 }
 
 BatchDetector DetectionOptions::open() {
-  const vision::Thresholds asked = take_thresholds();
   if (batch_ > 1 && model.build.shapes.empty()) open_batch_axis();
   const Engine engine = model.open();
-  const float confidence = model.detector.confidence;
-  with_context(model.model.string(),
-               [&] { vision::yield_to(vision::built_in_thresholds(engine), asked, model.detector); });
-  if (model.detector.confidence > confidence) {
-    log_note("the model's own NMS drops the scores below {}", model.detector.confidence);
-  }
-  const auto make_detector = [&](const DetectorOptions& options) {
-    return with_context(model.model.string(), [&] { return Detector(engine, options); });
-  };
-  if (!classes_.empty()) {
-    const Detector for_labels = make_detector({.classes = {0}, .traits = model.detector.traits});
-    model.detector.classes = parse_classes(classes_, for_labels.traits().labels);
-  }
-  Detector detector = make_detector(model.detector);
+  DetectorOptions& options = model.detector;
+  const float confidence = options.confidence;
+  const heads::HeadSpec spec = with_context(model.model.string(), [&] {
+    heads::HeadSpec found = recognise_for_frames(engine, options.traits);
+    heads::yield_to(found.built_in, model.given_thresholds, options);
+    if (batch_ > found.most_pictures) {
+      throw Error(
+          fmt::format("the model's own NMS or its outputs are fixed at {}", counted(found.most_pictures, "picture")),
+          "leave --batch out, or export the model without NMS");
+    }
+    return found;
+  });
+  if (options.confidence > confidence) log_note("the model's own NMS drops the scores below {}", options.confidence);
+  if (!classes_.empty()) options.classes = parse_classes(classes_, spec.traits.labels);
+  Detector detector = with_context(model.model.string(), [&] { return Detector(engine, options); });
   const int most = detector.max_batch();
   if (batch_ > most) log_warning("the engine takes at most {} at once", counted(most, "picture"));
-  const int wanted = batch_ > 0 ? batch_ : static_cast<int>(engine.inputs().front().range.opt.at(0));
-  return {std::move(detector), std::min(wanted, most), confidence};
+  return {std::move(detector), std::min(batch_ > 0 ? batch_ : spec.inputs.batch, most), confidence, spec.has_own_nms};
 }
 
 }  // namespace kiln::cli

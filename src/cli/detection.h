@@ -6,7 +6,6 @@
 
 #include "cli/model_options.h"
 #include "media/read_ahead.h"
-#include "vision/built_in_nms.h"
 
 namespace kiln::cli {
 
@@ -20,23 +19,22 @@ struct BatchDetector {
   Detector detector;
   int batch = 1;
   float wanted_confidence = 0;  ///< before it yielded to the model's own NMS
+  bool has_own_nms = false;
 };
 
-/// The options that `detect` and `eval` share.
+/// The options that `detect`, `classify` and `eval` share.
 class DetectionOptions {
  public:
-  void declare(Options& options);
+  void declare(Options& options, ModelOptions::Use use = ModelOptions::Use::detect);
   BatchDetector open();
 
   ModelOptions model;
 
  private:
   void open_batch_axis();
-  vision::Thresholds take_thresholds();
 
   std::vector<std::string> classes_;
   int batch_ = 0;
-  DetectorOptions defaults_;
 };
 
 }  // namespace kiln::cli

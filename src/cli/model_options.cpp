@@ -6,41 +6,17 @@
 #include "cli/calibration.h"
 #include "cli/spelling.h"
 #include "cli/terminal.h"
+#include "engine/head.h"
+#include "heads/labels.h"
+#include "heads/preprocessing.h"
+#include "heads/recognise.h"
 #include "kiln/ranges.h"
 #include "media/folder.h"
 #include "media/picture.h"
 #include "onnx/file.h"
-#include "vision/labels.h"
-#include "vision/traits.h"
 
 namespace kiln::cli {
 namespace {
-
-/// Only a built model shows the shapes that tell its head, which decides the preprocessing, and its classes.
-DetectorTraits recognised_traits(const std::filesystem::path& model, const BuildOptions& wanted,
-                                 const DetectorOptions& options) {
-  const BuildOptions plain{.device = "cpu",
-                           .precision = Precision::fp32,
-                           .shapes = wanted.shapes,
-                           .outputs = wanted.outputs,
-                           .effort = 0,
-                           .threads = wanted.threads};
-  return Detector(Engine::build(model, plain), options).traits();
-}
-
-NmsOptions nms_for(const DetectorOptions& options) {
-  const Head head = options.traits.head.value();
-  if (head != Head::yolov5 && head != Head::yolov8 && head != Head::yolox) {
-    throw Error(
-        fmt::format("--nms needs a bare yolov5, yolov8 or yolox head, and this one is {}", vision::name_of(head)),
-        "leave --nms out");
-  }
-  return {.head = vision::name_of(head),
-          .score_threshold = options.confidence,
-          .iou_threshold = options.iou,
-          .max_detections = options.max_detections,
-          .class_agnostic = options.class_agnostic};
-}
 
 /// Whatever in the folder could be a sample.
 std::vector<std::filesystem::path> calibration_inputs(const std::filesystem::path& folder) {
@@ -106,7 +82,7 @@ void ModelOptions::declare_build(Options& options) {
   add_for_build(options, "--outputs A,B", "Keep these tensors as the outputs, and drop the rest", [this](auto& text) {
     for (const std::string& name : parse_list(text)) build.outputs.push_back(name);
   }).repeatable();
-  add_for_build(options, "--nms", "Append decoding and NMS to a bare YOLO head",
+  add_for_build(options, "--nms", "Append decoding and NMS to a head that needs it",
                 [this](auto&) { appends_nms_ = true; });
   add_for_build(options, "--effort N", "From 0, which times no kernels, to 3 (default 1)",
                 [this](auto& text) { build.effort = integer_within(text, 0, 3); });
@@ -135,8 +111,9 @@ void ModelOptions::declare_int8(Options& options) {
   }).needs({"--calibrate"});
   add_for_build(options, "--ranges FILE", "Take the scales from a calibration cache or a range file",
                 [this](auto& text) { ranges_file_ = parse_path(text); });
-  add_for_build(options, "--layer-precision PATTERN=fp16", "Keep the nodes whose names match out of INT8",
-                [&int8](auto& text) { int8.float_layers.push_back(parse_float_layer(text)); })
+  add_for_build(options, "--layer-precision PATTERN=P",
+                "Keep the nodes whose names match out of INT8 (fp16), or in fp32",
+                [this](auto& text) { add_layer_precision(text, build); })
       .repeatable();
   add_for_build(options, "--max-error E", "Keep layers out of INT8 until the outputs' relative error is within E",
                 [&int8](auto& text) { int8.max_error = number_within(text, 0, 1); })
@@ -151,33 +128,51 @@ void ModelOptions::declare_detector(Options& options, Use use) {
   const auto add_trait = [&](const std::string& name, const std::string& value_name, std::string help) {
     options
         .add("--" + name + " " + value_name, std::move(help),
-             [this, name](auto& text) { vision::set_trait(detector.traits, name, text); })
+             [this, name](auto& text) { heads::set_trait(detector.traits, name, text); })
         .needs(for_traits);
   };
-  options.begin_group("Detectors");
-  options
-      .add("--conf SCORE", fmt::format("The score that a box must exceed (default {})", detector.confidence),
-           [this](auto& text) { detector.confidence = static_cast<float>(number_within(text, 0, 1)); })
-      .needs(for_thresholds);
-  options
-      .add("--iou OVERLAP", fmt::format("The overlap above which NMS drops a box (default {})", detector.iou),
-           [this](auto& text) { detector.iou = static_cast<float>(number_within(text, 0, 1)); })
-      .needs(for_thresholds);
-  options
-      .add("--max-detections N", fmt::format("For each picture (default {})", detector.max_detections),
-           [this](auto& text) { detector.max_detections = integer_within(text, 1, 100'000); })
-      .needs(for_thresholds);
-  options.add_flag("--class-agnostic", "Let boxes of different classes suppress each other", detector.class_agnostic)
-      .needs(for_thresholds);
+  options.begin_group(use == Use::classify ? "Classifiers" : "Detectors");
+  if (use != Use::classify) {
+    declare_thresholds(options, for_thresholds);
+    add_trait("head", "HEAD", std::string(spellings(Head{})));
+    options
+        .add("--task TASK", "segment, pose or obb; detect gives only the boxes of any of them",
+             [this](auto& text) {
+               detector.traits.task = static_cast<Task>(index_of_choice(text, {"detect", "segment", "pose", "obb"}));
+             })
+        .needs(for_traits);
+    add_trait("class-count", "N", "Where other columns follow the class scores");
+    add_trait("keypoint-count", "N", "Where key points follow them");
+  }
   options.add("--labels FILE", "Class names: one a line, a JSON list, or a data set's YAML", labels_file_)
       .needs(for_traits);
-  add_trait("head", "HEAD", vision::head_names());
-  add_trait("class-count", "N", "Where masks or key points follow the class scores");
   add_trait("color", "ORDER", "rgb or bgr");
-  add_trait("resize", "MODE", "letterbox, letterbox-top-left or stretch");
+  add_trait("resize", "MODE", std::string(spellings(ResizeMode{})));
+  add_trait("resize-to", "N", "The side that a square picture gets, as 256 ahead of a crop to 224");
+  add_trait("interpolation", "KIND", std::string(spellings(Interpolation{})));
   add_trait("pad", "LEVEL", "The letterbox's grey (default 114)");
-  add_trait("mean", "M[,M,M]", "The model gets (pixel - mean) * scale (default 0)");
-  add_trait("scale", "S[,S,S]", "Numbers or fractions (default 1/255)");
+  add_trait("mean", "M[,M,M]", "The model gets (pixel - mean) * scale; imagenet sets both");
+  add_trait("scale", "S[,S,S]", "Numbers, or fractions such as 1/255");
+}
+
+void ModelOptions::declare_thresholds(Options& options, const std::vector<std::string>& needed) {
+  const auto share = [](const std::string& text) { return static_cast<float>(number_within(text, 0, 1)); };
+  options
+      .add("--conf SCORE", fmt::format("The score that a box must exceed (default {})", detector.confidence),
+           [=, this](auto& text) { given_thresholds.confidence = detector.confidence = share(text); })
+      .needs(needed);
+  options
+      .add("--iou OVERLAP", fmt::format("The overlap above which NMS drops a box (default {})", detector.iou),
+           [=, this](auto& text) { given_thresholds.iou = detector.iou = share(text); })
+      .needs(needed);
+  options
+      .add("--max-detections N", fmt::format("For each picture (default {})", detector.max_detections),
+           [this](auto& text) {
+             given_thresholds.max_detections = detector.max_detections = integer_within(text, 1, 100'000);
+           })
+      .needs(needed);
+  options.add_flag("--class-agnostic", "Let boxes of different classes suppress each other", detector.class_agnostic)
+      .needs(needed);
 }
 
 bool ModelOptions::is_onnx() const { return !read_model_info(model, build).is_engine; }
@@ -220,28 +215,55 @@ std::map<std::string, Shape> ModelOptions::take_shapes_for_engine() {
   return shapes;
 }
 
-std::optional<Head> ModelOptions::head_if_detector() const {
+std::optional<heads::ModelFacts> ModelOptions::facts_if_known(const BuildOptions& wanted) const {
   try {
-    return recognised_traits(model, build, detector).head;
+    // Only a built model shows the shapes that tell its head.
+    heads::ModelFacts facts = facts_of(Engine::build(model, {.device = "cpu",
+                                                             .precision = Precision::fp32,
+                                                             .shapes = wanted.shapes,
+                                                             .outputs = wanted.outputs,
+                                                             .effort = 0,
+                                                             .threads = wanted.threads,
+                                                             .metadata = wanted.metadata}));
+    heads::recognise_layout(facts);
+    return facts;
   } catch (const Error& error) {
-    log_debug("the model is not taken for a detector: {}", error.what());
+    if (detector.traits.head) throw;
+    log_debug("the model has no known head: {}", error.what());
     return std::nullopt;
   }
 }
 
-void ModelOptions::add_scales(Int8Options& int8) const {
+void ModelOptions::add_scales(BuildOptions& options) const {
+  Int8Options& int8 = options.int8;
   if (!ranges_file_.empty()) int8.ranges = read_ranges(ranges_file_);
   const auto files = calibration_folder_.empty() ? CalibrationFiles() : find_calibration_files(calibration_folder_);
-  const ModelInfo info = read_model_info(model, build);
-  DetectorTraits traits = vision::with_stored_traits(detector.traits, info.metadata);
-  const bool has_input_range = info.inputs.size() == 1 && int8.ranges.contains(info.inputs.front().name);
-  if (!traits.head && (files.are_pictures || has_input_range)) traits.head = head_if_detector();
-  if (has_input_range && traits.head) vision::check_input_range(int8.ranges, info.inputs.front(), traits);
-  if (!files.samples.empty()) int8.calibration = calibration_source(files, info.inputs, traits);
+  const ModelInfo info = read_model_info(model, options);
+  const bool has_input_range =
+      std::ranges::any_of(info.inputs, [&](const TensorInfo& input) { return int8.ranges.contains(input.name); });
+  const auto facts = files.are_pictures || has_input_range ? facts_if_known(options) : std::nullopt;
+  try {
+    if (facts && has_input_range) heads::require_input_range(int8.ranges, heads::recognise(*facts));
+  } catch (const Error& error) {
+    // The engine may be meant for a program that prepares its own pictures.
+    log_warning("{}, so `detect` will refuse the engine: {}", error.what(), error.hint());
+  }
+  if (!files.are_pictures) {
+    if (!files.samples.empty()) int8.calibration = array_source(files, info.inputs);
+    return;
+  }
+  int8.calibration = with_context("cannot calibrate on pictures", [&] {
+    if (facts) return picture_source(files, heads::recognise(*facts));
+    const auto inputs = heads::ModelInputs::of(info.inputs);
+    const DetectorTraits traits = heads::with_stored_traits(detector.traits, info.metadata, heads::given_prefix);
+    const DetectorTraits exported = heads::with_stored_traits(traits, info.metadata, heads::found_prefix);
+    return picture_source(files, {inputs, heads::with_plain_preprocessing(exported, inputs.type)});
+  });
 }
 
 BuildOptions ModelOptions::completed_build() {
   BuildOptions options = build;
+  options.metadata = to_metadata(detector.traits);
   options.int8.method = method_.value_or(has_percentile_ ? CalibrationMethod::percentile : options.int8.method);
   if (has_percentile_ && options.int8.method != CalibrationMethod::percentile) {
     throw UsageError("--percentile would have no effect with another --calibration-method", "leave one out");
@@ -253,19 +275,18 @@ BuildOptions ModelOptions::completed_build() {
         "leave --precision out to get INT8");
   }
   if (appends_nms_) {
-    // NMS hides both from later readers of the engine.
-    const DetectorTraits bare = recognised_traits(model, build, detector);
-    detector.traits.head = bare.head;
-    detector.traits.class_count = bare.class_count;
-    options.nms = nms_for(detector);
+    options.nms = {.score_threshold = detector.confidence,
+                   .iou_threshold = detector.iou,
+                   .max_detections = detector.max_detections,
+                   .class_agnostic = detector.class_agnostic};
   }
-  if (has_scales) add_scales(options.int8);
+  if (has_scales) add_scales(options);
   return options;
 }
 
 Engine ModelOptions::checked(Engine engine) const {
   if (!build.int8.float_layers.empty() && engine.precision() != Precision::int8) {
-    throw UsageError("--layer-precision keeps layers out of INT8, and this engine has none in it",
+    throw UsageError("--layer-precision PATTERN=fp16 keeps layers out of INT8, and this engine has none in it",
                      "add --calibrate or --ranges, or leave it out");
   }
   if (build.cuda_major != 0 && engine.device() == "cpu") {
@@ -276,7 +297,7 @@ Engine ModelOptions::checked(Engine engine) const {
 }
 
 Engine ModelOptions::open() {
-  if (!labels_file_.empty()) detector.traits.labels = vision::read_labels(labels_file_);
+  if (!labels_file_.empty()) detector.traits.labels = heads::read_labels(labels_file_);
   ProgressBar bar;
   LoadOptions loading = load;
   loading.progress = bar.callback();
@@ -287,10 +308,9 @@ Engine ModelOptions::open() {
 }
 
 Engine ModelOptions::build_anew() {
-  if (!labels_file_.empty()) detector.traits.labels = vision::read_labels(labels_file_);
+  if (!labels_file_.empty()) detector.traits.labels = heads::read_labels(labels_file_);
   ProgressBar bar;
   BuildOptions options = completed_build();
-  options.metadata = to_metadata(detector.traits);
   options.progress = bar.callback();
   return checked(Engine::build(model, options));
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/options.h"
+#include "heads/model_facts.h"
 #include "kiln/detector.h"
 #include "kiln/engine.h"
 
@@ -14,7 +15,7 @@ namespace kiln::cli {
 class ModelOptions {
  public:
   /// What a command does with the model, which decides the options that it has a use for.
-  enum class Use { detect, build, tensors };
+  enum class Use { detect, classify, build, tensors };
 
   /// Pointers to this object go into `options`.
   void declare(Options& options, Use use = Use::detect);
@@ -43,12 +44,14 @@ class ModelOptions {
   LoadOptions load;
   /// Its thresholds also serve --nms.
   DetectorOptions detector;
+  heads::Thresholds given_thresholds;
 
  private:
   void declare_device(Options& options);
   void declare_build(Options& options);
   void declare_int8(Options& options);
   void declare_detector(Options& options, Use use);
+  void declare_thresholds(Options& options, const std::vector<std::string>& needed);
   /// An option that means nothing to an engine that is built already.
   Option& add_for_build(Options& options, const std::string& spelling, std::string help, Options::Take take);
 
@@ -57,8 +60,9 @@ class ModelOptions {
   Engine checked(Engine engine) const;
   /// `build`, with what the other options add to it.
   BuildOptions completed_build();
-  void add_scales(Int8Options& int8) const;
-  std::optional<Head> head_if_detector() const;
+  void add_scales(BuildOptions& options) const;
+  /// Nothing for a model that has no known head, unless one was named.
+  std::optional<heads::ModelFacts> facts_if_known(const BuildOptions& wanted) const;
 
   std::vector<std::string> given_for_build_;
   std::filesystem::path labels_file_, ranges_file_, calibration_folder_;

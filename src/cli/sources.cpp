@@ -54,11 +54,9 @@ std::string saved_extension(const Source& source) {
   return media::has_jpeg_name(source.file) ? source.file.extension() : ".png";
 }
 
-/// Shortens the stem where the name would be too long for a file, between two characters.
-std::string fitted_name(std::string stem, const std::string& ending) {
-  size_t size = std::min<size_t>(stem.size(), NAME_MAX - ending.size());
-  while (size > 0 && (stem[size] & 0xc0) == 0x80) --size;
-  return stem.substr(0, size) + ending;
+/// Shortens the stem where the name would be too long for a file.
+std::string fitted_name(const std::string& stem, const std::string& ending) {
+  return shortened(stem, NAME_MAX - ending.size()) + ending;
 }
 
 }  // namespace
@@ -96,6 +94,12 @@ std::vector<Source> find_sources(const std::vector<std::string>& arguments) {
   }
   if (sources.empty()) fail("there is nothing to detect in");
   return sources;
+}
+
+std::string shortened(const std::string& name, size_t bytes) {
+  size_t size = std::min(name.size(), bytes);
+  while (size > 0 && (name[size] & 0xc0) == 0x80) --size;
+  return name.substr(0, size);
 }
 
 void choose_saved_names(std::vector<Source>& sources, const fs::path& folder) {

@@ -48,12 +48,13 @@ std::string parse_device(std::string_view text) {
   return device;
 }
 
-std::string parse_float_layer(const std::string& text) {
-  const auto [pattern, precision] = name_and_value(text);
-  if (pattern.empty() || lower_case(precision) != "fp16") {
-    throw Error(fmt::format("expected PATTERN=fp16, got \"{}\"", text), "on a CPU such a layer runs in FP32");
+void add_layer_precision(const std::string& text, BuildOptions& options) {
+  const auto [pattern, value] = name_and_value(text);
+  const std::string precision = lower_case(value);
+  if (pattern.empty() || (precision != "fp16" && precision != "fp32")) {
+    fail("expected PATTERN=fp16 or PATTERN=fp32, got \"{}\"", text);
   }
-  return pattern;
+  (precision == "fp32" ? options.fp32_layers : options.int8.float_layers).push_back(pattern);
 }
 
 int parse_cuda_major(const std::string& text) { return major_of(text, 11, 99); }

@@ -18,8 +18,8 @@ Shape parse_shape(std::string_view text);
 std::string format_shape(const Shape& shape);
 
 std::string parse_device(std::string_view text);
-/// The pattern of "PATTERN=fp16".
-std::string parse_float_layer(const std::string& text);
+/// "PATTERN=fp16" or "PATTERN=fp32".
+void add_layer_precision(const std::string& text, BuildOptions& options);
 /// 12 for "12.2".
 int parse_cuda_major(const std::string& text);
 int cuda_major_of_jetpack(const std::string& text);

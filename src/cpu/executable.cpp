@@ -1,6 +1,7 @@
 #include "cpu/executable.h"
 
 #include "cpu/conv/conv_layer.h"
+#include "cpu/heads/layers.h"
 #include "cpu/layers/layers.h"
 #include "plan/layer_info.h"
 #include "plan/reference.h"
@@ -38,7 +39,8 @@ std::vector<TensorType> types_of(const Plan& plan, const std::vector<BufferId>& 
 LayerPtr make_layer(const Plan& plan, const Step& step, const Machine& machine) {
   if (const auto* map = std::get_if<MapStep>(&step.work)) return make_map(plan, *map, machine);
   if (const auto& other = std::get<OpStep>(step.work); has_elements(other.inputs) && has_elements(other.outputs)) {
-    for (const auto make : {make_blend, make_lines, make_matmul, make_gather, make_ranking}) {
+    for (const auto make :
+         {make_blend, make_lines, make_matmul, make_gather, make_ranking, make_nms, make_head_layer}) {
       if (LayerPtr layer = make(plan, other, machine)) return layer;
     }
   }

@@ -54,6 +54,15 @@ std::string_view checked_table(std::string_view file) {
 
 bool is_engine_file(std::string_view bytes) { return without_prefix(bytes).starts_with(magic); }
 
+Blob ultralytics_prefix(std::string json) {
+  if (json.empty()) return {};
+  // Spaces bring the engine to the start of a page, so that it can still be mapped.
+  json.resize(round_up(std::ssize(json) + int64_t{sizeof(uint32_t)}, page) - sizeof(uint32_t), ' ');
+  ByteWriter writer;
+  writer.put(static_cast<uint32_t>(json.size()));
+  return Blob::from(writer.take() + json);
+}
+
 std::vector<Blob> pack_sections(const std::vector<Section>& sections) {
   ByteWriter writer;
   for (const char byte : magic) writer.put(byte);

@@ -14,6 +14,9 @@ namespace kiln {
 /// Whether `bytes` start as a Kiln engine file does, with or without Ultralytics' prefix.
 bool is_engine_file(std::string_view bytes);
 
+/// What Ultralytics expects ahead of an engine: the length of `json`, and that text. Nothing for none.
+Blob ultralytics_prefix(std::string json);
+
 struct Section {
   std::string_view tag;  ///< four characters
   Blob content;

@@ -1,10 +1,25 @@
 #include "kiln/engine.h"
 
 #include "base/files.h"
+#include "engine/head.h"
 #include "engine/state.h"
+#include "heads/exporters.h"
 #include "onnx/file.h"
 
 namespace kiln {
+namespace {
+
+/// The engine file, in pieces.
+std::vector<Blob> pack(const Engine& engine) {
+  Engine::State& state = EngineAccess::state_of(engine);
+  Summary summary = state.summary();
+  summary.info.metadata.merge(prepare_head(engine));
+  Recipe stored = state.recipe();
+  stored.fp32_layers = state.fp32_layers();
+  return pack_engine(summary, stored, Blob::from(state.save()), state.saves_model);
+}
+
+}  // namespace
 
 Summary Engine::State::summary() {
   const StagePtr opt = opt_stage();
@@ -19,24 +34,21 @@ Summary Engine::State::summary() {
           .first_stage_outputs = first_stage_outputs()};
 }
 
-std::vector<Blob> Engine::State::pack() {
-  Recipe stored = recipe();
-  stored.fp32_layers = fp32_layers();
-  return pack_engine(summary(), stored, Blob::from(save()), saves_model);
-}
-
 Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 void Engine::save(const std::filesystem::path& file) const {
   if (!state_->source.empty() && file_exists(file)) check_outputs({file}, onnx::files_of(state_->source));
-  const std::vector<Blob> pieces = state_->pack();
+  std::vector<Blob> pieces = pack(*this);
+  if (file.extension() == ".engine") {
+    pieces.insert(pieces.begin(), ultralytics_prefix(heads::ultralytics_header(metadata(), inputs())));
+  }
   std::vector<std::string_view> parts;
   for (const Blob& piece : pieces) parts.push_back(piece.bytes);
   write_file(file, parts);
 }
 
 std::vector<std::byte> Engine::serialize() const {
-  const std::vector<Blob> pieces = state_->pack();
+  const std::vector<Blob> pieces = pack(*this);
   size_t size = 0;
   for (const Blob& piece : pieces) size += piece.bytes.size();
   std::vector<std::byte> bytes(size);

@@ -4,8 +4,11 @@
 
 #include "base/log.h"
 #include "engine/engine_file.h"
+#include "engine/head.h"
 #include "engine/int8_recipe.h"
 #include "heads/append_nms.h"
+#include "heads/exporters.h"
+#include "heads/preprocessing.h"
 #include "onnx/file.h"
 #include "quant/lower.h"
 #include "repair/before_build.h"
@@ -45,19 +48,43 @@ std::map<std::string, ShapeRange> wanted_shapes(const BuildOptions& options, con
   return shapes;
 }
 
+onnx::Model read_onnx(ModelFile file) {
+  onnx::Model model = onnx::read(std::move(file.content), file.folder);
+  if (file.folder) heads::adopt_hugging_face_files(model, *file.folder);
+  return model;
+}
+
+/// Where no shapes are given, a preprocessing that varies the picture's size gets a range of them.
+ResolvedProfile profile_for(const onnx::Model& model, const std::map<std::string, ShapeRange>& shapes,
+                            const Metadata& metadata) {
+  ResolvedProfile profile = resolve_profile(model, shapes, metadata);
+  if (!shapes.empty() || profile.notes.empty()) return profile;
+  const std::map<std::string, ShapeRange> ranges = heads::shapes_for_preprocessing(model, metadata, profile.inputs);
+  return ranges.empty() ? profile : resolve_profile(model, ranges, metadata);
+}
+
 /// Changes the model as the options ask, and puts it into the recipe with its inputs and metadata.
 void adopt_model(Recipe& recipe, onnx::Model model, const BuildOptions& options) {
   Metadata chosen = options.metadata;
+  // What was found of an old engine's head is found anew.
+  std::erase_if(recipe.metadata, [](const auto& entry) { return entry.first.starts_with(heads::found_prefix); });
   chosen.merge(recipe.metadata);
   recipe.metadata = metadata_of(model, std::move(chosen));
-  ResolvedProfile profile = resolve_profile(model, wanted_shapes(options, recipe.inputs), recipe.metadata);
+  ResolvedProfile profile = profile_for(model, wanted_shapes(options, recipe.inputs), recipe.metadata);
   for (const std::string& note : profile.notes) log_note("{}", note);
   recipe.inputs = std::move(profile.inputs);
 
   const std::map<std::string, Shape> shapes = by_name(recipe.inputs, opt_shapes(recipe.inputs));
   if (!options.outputs.empty()) select_outputs(model.graph, options.outputs);
   repair::repair_before_build(model, shapes, options.strict);
-  if (options.nms) heads::append_nms(model, shapes, *options.nms);
+  if (options.nms) {
+    heads::append_nms(model, shapes, *options.nms, recipe.metadata, [&](const std::vector<Tensor>& inputs) {
+      return run_on_cpu(model, shapes, inputs, options.threads);
+    });
+    for (const auto& [key, value] : model.metadata) {
+      if (key.starts_with(heads::found_prefix)) recipe.metadata[key] = value;
+    }
+  }
 
   recipe.integer_sums = has_integer_sums(model);
   const bool has_scales = is_quantized(model) || !options.int8.ranges.empty() || options.int8.calibration;
@@ -75,8 +102,7 @@ Recipe make_recipe(ModelFile file, const BuildOptions& options) {
   check_options(options);
   const bool is_engine = is_engine_file(file.content.bytes);
   Recipe recipe = is_engine ? EngineFile(file.content).recipe() : Recipe();
-  adopt_model(recipe, is_engine ? recipe.read_model() : onnx::read(std::exchange(file.content, {}), file.folder),
-              options);
+  adopt_model(recipe, is_engine ? recipe.read_model() : read_onnx(std::exchange(file, {})), options);
   recipe.effort = options.effort;
   if (!options.fp32_layers.empty()) recipe.fp32_layers = options.fp32_layers;
   settle_int8(recipe, options);
@@ -84,9 +110,9 @@ Recipe make_recipe(ModelFile file, const BuildOptions& options) {
 }
 
 ModelInfo preview(const ModelFile& file, const BuildOptions& options) {
-  const onnx::Model model = onnx::read(file.content, file.folder);
+  const onnx::Model model = read_onnx(file);
   ModelInfo info{.metadata = metadata_of(model, options.metadata)};
-  info.inputs = resolve_profile(model, options.shapes, info.metadata).inputs;
+  info.inputs = profile_for(model, options.shapes, info.metadata).inputs;
   return info;
 }
 

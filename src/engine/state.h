@@ -17,8 +17,6 @@ struct Engine::State : Planner {
 
   StagePtr opt_stage() { return first_stage(opt_shapes(recipe().inputs)); }
   Summary summary();
-  /// The engine file, in pieces.
-  std::vector<Blob> pack();
 };
 
 struct EngineAccess {

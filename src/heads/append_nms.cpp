@@ -1,128 +1,13 @@
 #include "heads/append_nms.h"
 
+#include "base/spellings.h"
 #include "edit/emit.h"
-#include "edit/values.h"
+#include "heads/exporters.h"
+#include "heads/grids.h"
+#include "heads/recognise.h"
 
 namespace kiln::heads {
 namespace {
-
-using onnx::float_attribute;
-using onnx::int_attribute;
-
-constexpr std::string_view plugin_domain = "TRT";
-
-Names add_plugin(Editor& editor, std::string_view op_type, Names inputs, Attributes attributes) {
-  attributes.push_back(onnx::string_attribute("plugin_version", "1"));
-  editor.then([](onnx::Model& model) {
-    const bool is_declared = std::any_of(model.opsets.begin(), model.opsets.end(),
-                                         [](const auto& one) { return one.domain == plugin_domain; });
-    if (!is_declared) model.opsets.push_back({std::string(plugin_domain), 1});
-  });
-  return editor.add({.op_type = std::string(op_type),
-                     .inputs = std::move(inputs),
-                     .attributes = std::move(attributes),
-                     .domain = std::string(plugin_domain)},
-                    4);
-}
-
-std::string corners_of(Editor& editor, const Suppression& nms) {
-  if (!nms.is_centre_and_size) return nms.boxes;
-  const int64_t axis = nms.has_class_axis ? 3 : 2;
-  const std::string centre = emit::slice(editor, nms.boxes, axis, 0, 2);
-  const std::string reach =
-      editor.add("Mul", {emit::slice(editor, nms.boxes, axis, 2, 4), emit::scalar(editor, nms.type, 0.5)});
-  return emit::concat(editor, {editor.add("Sub", {centre, reach}), editor.add("Add", {centre, reach})}, axis);
-}
-
-Detections add_efficient(Editor& editor, const Suppression& nms) {
-  Attributes attributes = {float_attribute("score_threshold", nms.score_threshold),
-                           float_attribute("iou_threshold", nms.iou_threshold),
-                           int_attribute("max_output_boxes", nms.max_detections),
-                           int_attribute("background_class", nms.background_class),
-                           int_attribute("score_activation", 0),
-                           int_attribute("box_coding", nms.is_centre_and_size ? 1 : 0)};
-  if (nms.class_agnostic) attributes.push_back(int_attribute("class_agnostic", 1));
-  const Names results = add_plugin(editor, efficient_plugin, {nms.boxes, nms.scores}, attributes);
-  return {results[0], results[1], results[2], results[3]};
-}
-
-Detections add_batched(Editor& editor, const Suppression& nms, bool is_static) {
-  if (nms.class_agnostic) fail("BatchedNMS cannot suppress across classes");
-  if (nms.max_detections > most_top_k) fail("BatchedNMS gives at most {} boxes", most_top_k);
-  constexpr int64_t usual_top_k = 1024;
-  const bool is_dynamic = needs_guess(editor.model().proto(), {});
-  if (is_static && is_dynamic) fail("TensorRT before 7.2 has no NMS plugin for dynamic shapes");
-  std::string boxes = corners_of(editor, nms);
-  if (!nms.has_class_axis) boxes = emit::unsqueeze(editor, boxes, {2});
-  // isNormalized only chooses the plain formula for overlaps, which suits pixels too.
-  const Names results =
-      add_plugin(editor, is_static ? static_batched_plugin : dynamic_batched_plugin, {boxes, nms.scores},
-                 {int_attribute("shareLocation", nms.shares_boxes ? 1 : 0),
-                  int_attribute("backgroundLabelId", nms.background_class), int_attribute("numClasses", nms.classes),
-                  int_attribute("topK", std::max(nms.max_detections, usual_top_k)),
-                  int_attribute("keepTopK", nms.max_detections), float_attribute("scoreThreshold", nms.score_threshold),
-                  float_attribute("iouThreshold", nms.iou_threshold), int_attribute("isNormalized", 1),
-                  int_attribute("clipBoxes", 0), int_attribute("scoreBits", 16), int_attribute("caffeSemantics", 1)});
-  return {is_static ? emit::reshape(editor, results[0], {-1, 1}) : results[0], results[1], results[2],
-          emit::cast(editor, results[3], DataType::int32)};
-}
-
-/// Scores as [batch, classes, boxes], with zeros for the pairs that NonMaxSuppression drops.
-std::string surviving_scores(Editor& editor, const Suppression& nms, const std::string& boxes,
-                             const std::string& scores) {
-  const auto one_float = [&](float value) { return editor.constant(filled(DataType::float32, {1}, value)); };
-  const std::string kept =
-      editor.add("NonMaxSuppression", {boxes, scores, emit::ints(editor, {nms.max_detections}),
-                                       one_float(nms.iou_threshold), one_float(nms.score_threshold)});
-  const std::string zeros = editor.add("ConstantOfShape", {editor.add("Shape", {scores})});
-  return editor.add("ScatterND", {zeros, kept, editor.add("GatherND", {scores, kept})});
-}
-
-Detections add_standard(Editor& editor, const Suppression& nms) {
-  emit::require_opset(editor, 11, "NMS of standard operators");
-  if (!nms.shares_boxes) fail("NonMaxSuppression takes one box for all classes");
-  if (nms.score_threshold < 0) fail("the score threshold is negative");
-  const auto as_float = [&](const std::string& x) {
-    return nms.type == DataType::float32 ? x : emit::cast(editor, x, DataType::float32);
-  };
-  const auto as_given = [&](const std::string& x) {
-    return nms.type == DataType::float32 ? x : emit::cast(editor, x, nms.type);
-  };
-  const auto pick = [&](const std::string& x, const std::string& rows) {
-    return editor.add("GatherElements", {x, rows}, {int_attribute("axis", 1)});
-  };
-
-  std::string boxes = as_float(corners_of(editor, nms)), scores = as_float(nms.scores);
-  if (nms.has_class_axis) boxes = emit::reshape(editor, boxes, {0, -1, 4});
-  if (nms.background_class >= 0 && nms.background_class < nms.classes) {
-    std::vector<double> counts(nms.classes, 1);
-    counts[nms.background_class] = 0;
-    scores = editor.add("Mul", {scores, editor.constant(tensor_of(DataType::float32, {nms.classes}, counts))});
-  }
-  const std::string ranked = nms.class_agnostic ? emit::reduce(editor, "ReduceMax", scores, {2}) : scores;
-  const std::string survivors =
-      emit::reshape(editor, surviving_scores(editor, nms, boxes, emit::transpose(editor, ranked, {0, 2, 1})), {0, -1});
-  // There may be fewer pairs than rows to fill.
-  const std::string padded = editor.add("Pad", {survivors, emit::ints(editor, {0, 0, 0, nms.max_detections})});
-  const Names best = editor.add({.op_type = "TopK",
-                                 .inputs = {padded, emit::ints(editor, {nms.max_detections})},
-                                 .attributes = {int_attribute("axis", 1)}},
-                                2);
-
-  const std::string box_count = emit::size(editor, boxes, 1);
-  std::string classes = editor.add("Div", {best[1], box_count});
-  const std::string rows = editor.add("Sub", {best[1], editor.add("Mul", {classes, box_count})});
-  if (nms.class_agnostic)
-    classes = pick(editor.add("ArgMax", {scores}, {int_attribute("axis", 2), int_attribute("keepdims", 0)}), rows);
-  const std::string picked =
-      pick(boxes, editor.add("Tile", {emit::unsqueeze(editor, rows, {2}), emit::ints(editor, {1, 1, 4})}));
-  const std::string is_used = emit::cast(
-      editor, editor.add("Greater", {best[0], emit::scalar(editor, DataType::float32, 0)}), DataType::float32);
-  return {
-      emit::cast(editor, emit::reduce(editor, "ReduceSum", is_used, {1}), DataType::int32),
-      as_given(editor.add("Mul", {picked, emit::unsqueeze(editor, is_used, {2})})), as_given(best[0]),
-      editor.add("Mul", {emit::cast(editor, classes, DataType::int32), emit::cast(editor, is_used, DataType::int32)})};
-}
 
 void check_nms_options(const NmsOptions& options) {
   if (!(options.score_threshold >= 0 && options.score_threshold <= 1))
@@ -132,45 +17,109 @@ void check_nms_options(const NmsOptions& options) {
   if (options.max_detections < 1) fail("NMS must keep at least one box");
 }
 
-}  // namespace
-
-std::optional<NmsForm> plugin_form(const Node& node) {
-  if (node.op_type == efficient_plugin) return NmsForm::efficient;
-  if (node.op_type == static_batched_plugin || node.op_type == dynamic_batched_plugin) return NmsForm::batched;
-  return std::nullopt;
+HeadSpec bare_head(const ModelFacts& model, const NmsOptions& options) {
+  if (model.graph.has_nms) throw Error("the model's boxes are final already", "leave out --nms");
+  const DetectorTraits given{.head = options.head == "auto" ? std::nullopt
+                                                            : std::optional(parse_choice<Head>(options.head))};
+  HeadSpec spec = recognise_layout(model, given);
+  if (spec.selection != Selection::nms) throw Error("the model's results are final already", "leave out --nms");
+  if (spec.is_flat || spec.labels || spec.units == BoxUnits::frame_pixels) {
+    throw Error(fmt::format("NMS cannot be appended to this {} head", spelling_of(*spec.traits.head)),
+                "leave out --nms: `kiln detect` applies NMS by itself");
+  }
+  try {
+    return recognise(model, given);
+  } catch (const Error&) {
+    return spec;  // whoever feeds it frames will be asked for the rest
+  }
 }
 
-bool has_nms_plugin(const onnx::Model& model) {
-  const std::vector<Node>& nodes = model.graph.nodes;
-  return std::any_of(nodes.begin(), nodes.end(), [](const Node& node) { return plugin_form(node).has_value(); });
-}
+/// The nodes that take a head's outputs to the inputs of NMS.
+class HeadNodes {
+ public:
+  HeadNodes(Editor& editor, const ModelFacts& model, const HeadSpec& spec)
+      : editor_(editor), model_(model), spec_(spec) {}
 
-Detections add_nms(Editor& editor, const Suppression& nms, NmsTarget target) {
-  if (target.form == NmsForm::efficient) return add_efficient(editor, nms);
-  return target.form == NmsForm::batched ? add_batched(editor, nms, !target.has_dynamic_plugin)
-                                         : add_standard(editor, nms);
-}
+  /// [batch, boxes, count].
+  std::string columns(const Columns& wanted) const {
+    const Output& output = model_.outputs[wanted.output];
+    const std::string table = output.shape.size() == 4 ? emit::reshape(editor_, output.name, {0, 0, -1}) : output.name;
+    const std::string part =
+        emit::slice(editor_, table, wanted.transposed ? 1 : 2, wanted.first, wanted.first + wanted.count);
+    return wanted.transposed ? emit::transpose(editor_, part, {0, 2, 1}) : part;
+  }
 
-void append_nms(Editor& editor, const NmsOptions& options, NmsTarget target) {
+  std::string scores() const {
+    return spec_.objectness ? editor_.add("Mul", {columns(spec_.scores), columns(spec_.objectness)})
+                            : columns(spec_.scores);
+  }
+
+  std::string boxes() const {
+    const std::string given = columns(spec_.boxes);
+    if (spec_.coding != BoxCoding::grid) return given;
+    const std::string cells = grid_cells();
+    const std::string centre =
+        editor_.add("Add", {emit::slice(editor_, given, 2, 0, 2), emit::slice(editor_, cells, 1, 0, 2)});
+    const std::string size = editor_.add("Exp", {emit::slice(editor_, given, 2, 2, 4)});
+    return editor_.add("Mul", {emit::concat(editor_, {centre, size}, 2), emit::slice(editor_, cells, 1, 2, 3)});
+  }
+
+ private:
+  /// Each cell's column, row and stride, as [cells, 3]. It is computed from the input's size, which may be open.
+  std::string grid_cells() const {
+    emit::require_opset(editor_, 11, "decoding a YOLOX head");
+    const ModelInputs& inputs = model_.inputs;
+    const Output& output = model_.outputs[spec_.boxes.output];
+    const int64_t height_axis = inputs.channels_last ? 1 : 2;
+    const auto number = [&](int64_t value) {
+      return emit::scalar(editor_, DataType::int64, static_cast<double>(value));
+    };
+    Names grids;
+    for (const Grid& grid : grids_with(output.shape[spec_.boxes.transposed ? 2 : 1], inputs.size)) {
+      const auto cells_along = [&](int64_t axis) {
+        const std::string size = emit::size(editor_, inputs.ports[inputs.picture].name, axis);
+        const std::string pixels = emit::gather(editor_, size, number(0), 0);
+        return editor_.add("Div", {editor_.add("Add", {pixels, number(grid.stride - 1)}), number(grid.stride)});
+      };
+      const std::string width = cells_along(height_axis + 1);
+      const std::string count = editor_.add("Mul", {cells_along(height_axis), width});
+      const std::string cell = emit::unsqueeze(editor_, editor_.add("Range", {number(0), count, number(1)}), {1});
+      const std::string row = editor_.add("Div", {cell, width});
+      const std::string column = editor_.add("Sub", {cell, editor_.add("Mul", {row, width})});
+      const std::string strides = editor_.add("Add", {editor_.add("Mul", {cell, number(0)}), number(grid.stride)});
+      grids.push_back(emit::concat(editor_, {column, row, strides}, 1));
+    }
+    return emit::cast(editor_, emit::concat(editor_, grids, 0), output.type);
+  }
+
+  Editor& editor_;
+  const ModelFacts& model_;
+  const HeadSpec& spec_;
+};
+
+void append_nms_to(Editor& editor, const ModelFacts& model, const NmsOptions& options, NmsTarget target) {
   check_nms_options(options);
-  const ModelIndex& model = editor.model();
-  const YoloHead head = recognise_head(model, options.head);
-  const DataType type = model.known_type(head.output);
+  const HeadSpec spec = bare_head(model, options);
+  const DataType type = model.outputs[spec.boxes.output].type;
   editor.move_to(nullptr);
-  const DecodedHead decoded = decode(editor, head);
+  const HeadNodes head(editor, model, spec);
+  const std::string extras = spec.extras ? head.columns(spec.extras) : "";
   const Detections found = add_nms(editor,
-                                   {.boxes = decoded.boxes,
-                                    .scores = decoded.scores,
+                                   {.boxes = head.boxes(),
+                                    .scores = head.scores(),
                                     .type = type,
-                                    .classes = decoded.classes,
-                                    .is_centre_and_size = true,
+                                    .classes = spec.scores.count,
+                                    .is_centre_and_size = spec.coding != BoxCoding::corners,
                                     .score_threshold = options.score_threshold,
                                     .iou_threshold = options.iou_threshold,
                                     .max_detections = options.max_detections,
-                                    .class_agnostic = options.class_agnostic},
+                                    .class_agnostic = options.class_agnostic,
+                                    .angles = spec.task() == Task::obb ? extras : "",
+                                    .needs_rows = bool(spec.extras)},
                                    target);
 
-  const onnx::ValueInfo picture = onnx::required_inputs(model.graph()).at(0);
+  const onnx::Graph& graph = editor.model().graph();
+  const onnx::ValueInfo picture = onnx::required_inputs(graph).at(model.inputs.picture);
   const onnx::Dimension batch = picture.shape && !picture.shape->empty() ? picture.shape->front() : onnx::Dimension();
   const int64_t rows = options.max_detections;
   std::vector<onnx::ValueInfo> outputs;
@@ -179,21 +128,63 @@ void append_nms(Editor& editor, const NmsOptions& options, NmsTarget target) {
     outputs.push_back(onnx::make_value_info(name, element, shape));
     outputs.back().shape->front() = batch;
   };
+  const std::string kept_extras = spec.extras ? pick_rows(editor, extras, found.rows, spec.extras.count) : "";
   publish(found.count, "num_dets", DataType::int32, {-1, 1});
   publish(found.boxes, "det_boxes", type, {-1, rows, 4});
   publish(found.scores, "det_scores", type, {-1, rows});
   publish(found.classes, "det_classes", DataType::int32, {-1, rows});
-  editor.then([outputs](onnx::Model& model) { model.graph.outputs = outputs; });
+  if (spec.extras) {
+    const char* name = spec.task() == Task::pose  ? "det_keypoints"
+                       : spec.task() == Task::obb ? "det_angles"
+                                                  : "det_coefficients";
+    publish(kept_extras, name, type, {-1, rows, spec.extras.count});
+  }
+  if (spec.maps_output >= 0) outputs.push_back(graph.outputs[spec.maps_output]);
+  editor.then([outputs, entries = head_to_metadata(spec)](onnx::Model& edited) {
+    edited.graph.outputs = outputs;
+    set_metadata(edited, entries);
+  });
 }
 
-void append_nms(onnx::Model& model, const std::map<std::string, Shape>& shapes, const NmsOptions& options) {
+}  // namespace
+
+ModelFacts facts_of(const ModelIndex& model, const Metadata& metadata, ModelFacts::Run run) {
+  const auto ports_of = [&](const std::vector<onnx::ValueInfo>& declared) {
+    std::vector<TensorInfo> ports;
+    for (const onnx::ValueInfo& info : declared) {
+      const KnownTensor* known = model.inference().find(info.name);
+      // Recognising a head that needs NMS takes no output whose shape depends on the data.
+      ports.push_back(known != nullptr ? TensorInfo{info.name, known->type.type, known->type.shape}
+                                       : TensorInfo{info.name});
+    }
+    return ports;
+  };
+  const std::vector<TensorInfo> inputs = ports_of(onnx::required_inputs(model.graph()));
+  if (!run) {
+    run = [&model, inputs](const std::vector<Tensor>& values) {
+      NamedTensors named;
+      for (size_t i = 0; i < values.size(); ++i) named[inputs[i].name] = values[i];
+      return evaluate(model.proto(), named);
+    };
+  }
+  Metadata entries = metadata;
+  entries.merge(metadata_in(model.proto()));
+  return {ModelInputs::of(inputs), ports_of(model.graph().outputs), entries, GraphEvidence::of(model.proto()), run};
+}
+
+void append_nms(Editor& editor, const NmsOptions& options, NmsTarget target) {
+  append_nms_to(editor, facts_of(editor.model()), options, target);
+}
+
+void append_nms(onnx::Model& model, const std::map<std::string, Shape>& shapes, const NmsOptions& options,
+                const Metadata& metadata, const ModelFacts::Run& run) {
   const ModelIndex index(model, {.given = shapes});
   if (!index.inference().faults.empty()) {
     const ImportFault& fault = index.inference().faults[0];
     throw Error(fmt::format("node \"{}\": {}", model.graph.nodes.at(fault.node).label(), fault.message), fault.hint);
   }
   Editor editor(index);
-  append_nms(editor, options, {});
+  append_nms_to(editor, facts_of(index, metadata, run), options, {.is_for_kiln = true});
   model = editor.result();
 }
 

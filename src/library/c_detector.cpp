@@ -1,8 +1,8 @@
 #include <map>
 
+#include "heads/traits.h"
 #include "kiln/detector.h"
 #include "library/boundary.h"
-#include "vision/traits.h"
 
 using kiln::c_api::guarded;
 using kiln::c_api::required;
@@ -21,9 +21,11 @@ DetectorOptions detector_options(const kiln_detector_options* given) {
   DetectorOptions result{.confidence = options.confidence,
                          .iou = options.iou,
                          .max_detections = options.max_detections,
-                         .class_agnostic = options.class_agnostic != 0};
-  if (options.head != nullptr)
-    with_context("the head", [&] { vision::set_trait(result.traits, "head", options.head); });
+                         .class_agnostic = options.class_agnostic != 0,
+                         .multi_label = options.multi_label != 0,
+                         .tile = options.tile};
+  if (options.head != nullptr) with_context("the head", [&] { heads::set_trait(result.traits, "head", options.head); });
+  if (options.task != nullptr) with_context("the task", [&] { heads::set_trait(result.traits, "task", options.task); });
   return result;
 }
 
@@ -33,7 +35,7 @@ std::vector<Frame> frames_of(const kiln_frame* given, size_t count) {
   const char* next = reinterpret_cast<const char*>(given);
   while (frames.size() < count) {
     const auto frame = read_sized<kiln_frame>(required(next, "frames"), KILN_FRAME_INIT, "kiln_frame");
-    if (frame.format < KILN_PIXELS_RGB || frame.format > KILN_PIXELS_NV12) {
+    if (frame.format < KILN_PIXELS_RGB || frame.format > KILN_PIXELS_BGRA) {
       fail("frame {}: there is no pixel format {}", frames.size(), frame.format);
     }
     frames.push_back({frame.data, frame.width, frame.height, frame.pitch, static_cast<PixelFormat>(frame.format),
@@ -42,6 +44,18 @@ std::vector<Frame> frames_of(const kiln_frame* given, size_t count) {
     next += frame.size;
   }
   return frames;
+}
+
+// C sees these as they are.
+static_assert(sizeof(kiln_keypoint) == sizeof(Keypoint) && offsetof(kiln_keypoint, score) == offsetof(Keypoint, score));
+static_assert(sizeof(kiln_rotated_box) == sizeof(RotatedBox) &&
+              offsetof(kiln_rotated_box, angle) == offsetof(RotatedBox, angle));
+
+const Detection& result_at(const kiln_detector* detector, size_t frame, size_t index) {
+  if (index >= kiln_detector_count(required(detector, "detector"), frame)) {
+    fail("the last call found no object {} in frame {}", index, frame);
+  }
+  return detector->results[frame][index];
 }
 
 }  // namespace
@@ -77,18 +91,33 @@ size_t kiln_detector_count(const kiln_detector* detector, size_t frame) {
 
 kiln_error* kiln_detector_result(const kiln_detector* detector, size_t frame, size_t index, kiln_detection* detection) {
   return guarded([&] {
-    if (index >= kiln_detector_count(required(detector, "detector"), frame)) {
-      kiln::fail("the last call found no object {} in frame {}", index, frame);
-    }
-    const kiln::Detection& found = detector->results[frame][index];
-    kiln::c_api::write_sized<kiln_detection>(detection,
-                                             {.label = detector->labels.at(found.class_index).c_str(),
-                                              .class_index = found.class_index,
-                                              .score = found.score,
-                                              .x1 = found.x1,
-                                              .y1 = found.y1,
-                                              .x2 = found.x2,
-                                              .y2 = found.y2},
-                                             "kiln_detection");
+    const kiln::Detection& found = kiln::c_api::result_at(detector, frame, index);
+    kiln::c_api::write_sized<kiln_detection>(
+        detection,
+        {.label = detector->labels.at(found.class_index).c_str(),
+         .class_index = found.class_index,
+         .score = found.score,
+         .x1 = found.x1,
+         .y1 = found.y1,
+         .x2 = found.x2,
+         .y2 = found.y2,
+         .rotated = found.rotated ? reinterpret_cast<const kiln_rotated_box*>(&*found.rotated) : nullptr,
+         .keypoints =
+             found.keypoints.empty() ? nullptr : reinterpret_cast<const kiln_keypoint*>(found.keypoints.data()),
+         .keypoint_count = found.keypoints.size(),
+         .mask_runs = found.mask ? found.mask->counts.data() : nullptr,
+         .mask_run_count = found.mask ? found.mask->counts.size() : 0},
+        "kiln_detection");
+  });
+}
+
+kiln_error* kiln_detector_mask(const kiln_detector* detector, size_t frame, size_t index, uint8_t* pixels,
+                               size_t bytes) {
+  return guarded([&] {
+    const std::optional<kiln::Mask>& mask = kiln::c_api::result_at(detector, frame, index).mask;
+    if (!mask) kiln::fail("the model gives no masks");
+    const std::vector<uint8_t> bitmap = mask->bitmap();
+    if (bytes < bitmap.size()) kiln::fail("the mask takes {} bytes, and there is room for {}", bitmap.size(), bytes);
+    std::memcpy(required(pixels, "pixels"), bitmap.data(), bitmap.size());
   });
 }

@@ -174,3 +174,10 @@ kiln_error* kiln_context_enqueue(kiln_context* context, const void* const* input
                              kiln::c_api::buffers_for(context->outputs, outputs, "output"), stream);
   });
 }
+
+kiln_error* kiln_context_check(kiln_context* context) {
+  return guarded([&] {
+    required(context, "context");
+    context->context.check();
+  });
+}

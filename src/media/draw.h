@@ -12,7 +12,10 @@ struct LabelledBox {
   std::string label;
 };
 
-/// Outlines each box in its class's colour, with its label and score. The first box ends up on top.
+inline bool is_visible(const Keypoint& point) { return point.score >= 0.5F; }
+
+/// Draws each object in its class's colour: its box, label and score, and its mask or visible key points. The first
+/// ends up on top.
 void draw_boxes(Picture& picture, const std::vector<LabelledBox>& boxes);
 
 }  // namespace kiln::media

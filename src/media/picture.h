@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kiln/detector.h"
+#include "kiln/detector_types.h"
 
 namespace kiln::media {
 

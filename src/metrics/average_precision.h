@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "metrics/annotations.h"
+#include "metrics/overlap.h"
 
 namespace kiln::metrics {
 
@@ -17,16 +17,16 @@ struct Accuracy {
   int64_t objects = 0;
 };
 
-/// Intersection over union, or for a crowd the share of the detection that lies in it.
-double overlap_of(const Box& a, const Truth& truth);
-
-/// COCO's measure for boxes of all sizes, with the best 100 detections of each category in a picture.
+/// COCO's measure for objects of all sizes, with the best 100 detections of each category in a picture, or 20 of key
+/// points.
 class AveragePrecision {
  public:
   static constexpr int overlap_count = 10;
 
+  explicit AveragePrecision(Measure measure = Measure::boxes) : measure_(measure) {}
+
   /// Equal scores rank in the order of their pictures.
-  void add_picture(const std::vector<Truth>& objects, std::vector<Prediction> predictions);
+  void add_picture(const std::vector<Truth>& objects, const std::vector<Prediction>& predictions);
 
   /// Only for the categories that have objects.
   std::map<int64_t, Accuracy> by_category() const;
@@ -42,9 +42,10 @@ class AveragePrecision {
     std::vector<Outcome> outcomes;
   };
 
-  static void match(std::vector<Truth> objects, const std::vector<Prediction>& ranked, Tally& tally);
+  void match(std::vector<const Truth*> objects, const std::vector<const Prediction*>& ranked, Tally& tally) const;
   static double area_under_curve(const Tally& ranked, int overlap_index);
 
+  Measure measure_;
   std::map<int64_t, Tally> tallies_;
 };
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "metrics/average_precision.h"
+#include "metrics/overlap.h"
 
 namespace kiln::metrics {
 namespace {
@@ -114,11 +114,13 @@ void ClassMap::observe(const std::vector<Truth>& objects, const std::vector<Pred
   constexpr double least_score = 0.25, least_overlap = 0.5;
   for (const Truth& object : objects) {
     if (object.is_crowd || !confusion_.contains(object.category)) continue;
-    Prediction best{.score = least_score};
+    const Prediction* best = nullptr;
     for (const Prediction& prediction : predictions) {
-      if (prediction.score > best.score && overlap_of(prediction.box, object) >= least_overlap) best = prediction;
+      if (prediction.score > (best != nullptr ? best->score : least_score) &&
+          overlap_of(prediction.box, object) >= least_overlap)
+        best = &prediction;
     }
-    if (best.score > least_score) ++confusion_[object.category][best.category];
+    if (best != nullptr) ++confusion_[object.category][best->category];
   }
 }
 

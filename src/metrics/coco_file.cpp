@@ -2,10 +2,12 @@
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/mask.h"
 #include "base/text.h"
 #include "metrics/annotations.h"
 
@@ -78,6 +80,65 @@ Box box_in(const json& item) {
   if (result.width < 0 || result.height < 0)
     throw Error("\"bbox\" has a negative size", "write x, y, width and height");
   return result;
+}
+
+/// The bound keeps the walk along a polygon short.
+std::vector<double> numbers_in(const json& list, double most = 1e5) {
+  if (!list.is_array()) fail("expected a list of numbers");
+  std::vector<double> numbers;
+  for (const json& value : list) {
+    const std::optional<double> number = number_in(value);
+    if (!number || !(std::abs(*number) <= most)) fail("expected a list of numbers up to {}", most);
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+Mask mask_in(const json& code) {
+  const std::vector<double> size = numbers_in(member_of(code, "size"), UINT16_MAX);
+  if (size.size() != 2 || std::min(size[0], size[1]) < 1) fail("its \"size\" is not a height and a width");
+  Mask mask{static_cast<int>(size[1]), static_cast<int>(size[0])};
+  if (const json& counts = member_of(code, "counts"); counts.is_string()) {
+    mask.counts = decode_counts(counts.get_ref<const std::string&>());
+  } else {
+    for (const double count : numbers_in(counts, UINT32_MAX))
+      mask.counts.push_back(static_cast<uint32_t>(std::abs(count)));
+  }
+  if (std::accumulate(mask.counts.begin(), mask.counts.end(), int64_t{0}) != int64_t{mask.width} * mask.height) {
+    fail("its runs do not add up to its size");
+  }
+  return mask;
+}
+
+void read_outline(const json& outline, Truth& object) {
+  if (outline.is_object()) {
+    object.mask = mask_in(outline);
+    return;
+  }
+  if (!outline.is_array()) fail("it is neither a list of polygons nor a mask");
+  // Some tools leave out the outer list.
+  for (const json& points : outline[0].is_array() ? outline : json::array({outline})) {
+    Polygon polygon = numbers_in(points);
+    if (polygon.size() % 2 != 0) fail("a polygon has an odd count of numbers");
+    if (polygon.size() >= 6) object.polygons.push_back(std::move(polygon));
+  }
+}
+
+/// What only some models are scored on. A fault in it is kept for later.
+void read_beyond_box(const json& item, Truth& object, Annotations& annotations) {
+  const auto read = [&](const char* key, std::string& fault, const auto& take) {
+    try {
+      if (item.contains(key) && !item[key].empty()) take(item[key]);
+    } catch (const Error& error) {
+      if (fault.empty())
+        fault = fmt::format("the \"{}\" of an object in picture {}: {}", key, item["image_id"].dump(), error.what());
+    }
+  };
+  read("segmentation", annotations.outline_fault, [&](const json& value) { read_outline(value, object); });
+  read("keypoints", annotations.keypoint_fault, [&](const json& value) {
+    object.keypoints = numbers_in(value);
+    object.area = optional_number(item, "area");
+  });
 }
 
 /// Labelling tools write Windows' separators, and the folders of the machine that they ran on.
@@ -160,7 +221,9 @@ Annotations annotations_of(const json& document, const fs::path& folder) {
     }
     const Box box = box_in(item);
     largest = std::max({largest, box.x, box.y, box.width, box.height});
-    pictures.at(picture).objects.push_back({places.at(category), box, optional_number(item, "iscrowd") != 0});
+    Truth object{places.at(category), box, optional_number(item, "iscrowd") != 0};
+    read_beyond_box(item, object, annotations);
+    pictures.at(picture).objects.push_back(std::move(object));
   });
   if (largest > 0 && largest <= 1) throw Error("its boxes are in fractions of the picture", "COCO's are in pixels");
   check_unlisted_pictures(unlisted, pictures);

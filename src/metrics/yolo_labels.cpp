@@ -154,7 +154,11 @@ Annotations read_yolo_labels(const YoloDataSet& data_set) {
           fail("class {} is not among the data set's {} names", row.class_number, names.size());
         names.resize(row.class_number + 1);
       }
-      annotations.pictures[row.item].objects.push_back({row.class_number, box_of(row, row.is_long() && !is_pose)});
+      const bool is_polygon = row.is_long() && !is_pose;
+      Truth& object =
+          annotations.pictures[row.item].objects.emplace_back(Truth{row.class_number, box_of(row, is_polygon)});
+      if (is_polygon) object.polygons.emplace_back(row.values.begin(), row.values.end() - std::ssize(row.values) % 2);
+      if (row.is_long() && is_pose) object.keypoints.assign(row.values.begin() + box_values, row.values.end());
     });
   }
   for (const std::string& name : names) annotations.categories.push_back({std::ssize(annotations.categories), name});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 namespace kiln {
 
@@ -26,6 +27,33 @@ inline float overlap(const OrderedBox& a, const OrderedBox& b, float area_margin
   const float shared = (width + intersection_margin) * (height + intersection_margin);
   const float total = a.area(area_margin) + b.area(area_margin) - shared;
   return shared > 0 && total > 0 ? shared / total : 0;
+}
+
+/// A rotated box as the normal distribution that has its centre and its moments.
+struct GaussianBox {
+  float x = 0, y = 0, xx = 0, yy = 0, xy = 0;
+  float root = 0;  ///< of the covariance's determinant
+
+  GaussianBox() = default;
+  /// From centre, width, height and angle.
+  explicit GaussianBox(const float* box) : x(box[0]), y(box[1]), root(std::abs(box[2] * box[3]) / 12) {
+    const float along = box[2] * box[2] / 12, across = box[3] * box[3] / 12;
+    const float sine = std::sin(box[4]), cosine = std::cos(box[4]);
+    xx = along * cosine * cosine + across * sine * sine;
+    yy = along * sine * sine + across * cosine * cosine;
+    xy = (along - across) * sine * cosine;
+  }
+};
+
+/// The Bhattacharyya distance at which two boxes have that ProbIoU, which is 1 - sqrt(1 - exp(-distance)).
+inline float distance_for_overlap(float iou) { return -std::log(1 - (1 - iou) * (1 - iou)); }
+
+inline bool are_nearer_than(const GaussianBox& a, const GaussianBox& b, float distance) {
+  const float xx = a.xx + b.xx, yy = a.yy + b.yy, xy = a.xy + b.xy, x = a.x - b.x, y = a.y - b.y;
+  const float determinant = xx * yy - xy * xy, form = xx * y * y + yy * x * x - 2 * xy * x * y;
+  // The logarithm is never negative, so most pairs need none.
+  return form < 4 * determinant * distance &&
+         form / (4 * determinant) + std::log(determinant / (4 * a.root * b.root)) / 2 < distance;
 }
 
 }  // namespace kiln

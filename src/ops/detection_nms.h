@@ -6,9 +6,11 @@ namespace kiln {
 
 /// Non-maximum suppression with outputs of a fixed size: the core of TensorRT's NMS plugins.
 ///
-/// Inputs, float32: boxes [B, N, 1 or C, 4] as two corners in either order, and scores [B, N, C].
-/// Outputs: int32 count [B, 1]; float32 boxes [B, K, 4], as they came in; float32 scores [B, K]; int32 classes [B, K].
-/// Candidates are ranked by falling score, then rising class, then rising box. Unused rows are 0, but for their class.
+/// Inputs: float32 boxes [B, N, 1 or C, 4] as two corners in either order, and scores [B, N, C]. Where C is 1, int32
+/// classes [B, N] may follow. Boxes of five values are rotated: centre, size and angle. Their overlap is ProbIoU, and
+/// as in Ultralytics, one that was suppressed still suppresses others. Outputs: int32 count [B, 1]; float32 boxes [B,
+/// K, 4 or 5], as they came in; float32 scores [B, K]; int32 classes and rows [B, K]. Candidates are ranked by falling
+/// score, then rising column, then rising row. Unused rows are 0, but for their class.
 struct DetectionNms {
   int64_t max_detections = 100;  ///< K
   int64_t max_candidates = 5000;
@@ -21,6 +23,9 @@ struct DetectionNms {
   float area_margin = 0;          ///< added to each side of a box
   float intersection_margin = 0;  ///< added to each side of an intersection; boxes that lie apart meet in sides of 0
   int32_t unused_class = 0;
+
+  enum Output { count, boxes, scores, classes, rows, output_count };
+  bool suppresses() const { return inclusive || iou_threshold < 1; }
   KILN_OP(DetectionNms);
 };
 

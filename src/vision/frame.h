@@ -3,29 +3,29 @@
 #include <cstdint>
 #include <vector>
 
-#include "kiln/detector.h"
+#include "heads/feed.h"
+#include "ops/heads/placed_frame.h"
+#include "plan/queue.h"
 
 namespace kiln::vision {
 
-constexpr int color_channels = 3;
-/// The longest side of a picture, which is also JPEG's limit.
-constexpr int max_picture_side = 65535;
-
-struct Size {
-  int width = 0;
-  int height = 0;
-};
-
-/// Throws Error unless the frame's size, pitch and format agree.
-void check_frame(const Frame& frame);
+/// Throws Error unless the frame's size, pitch and format agree, and one that is said to be on the GPU is there.
+void check_frame(const Frame& frame, const Queue& queue);
 
 /// The bytes of a row, which for NV12 are those of a chroma row.
-size_t packed_pitch(const Frame& frame);
-/// Row `y` of the first plane, and the row of NV12's second plane that goes with it.
-const uint8_t* pixel_row(const Frame& frame, int y);
-const uint8_t* chroma_row(const Frame& frame, int y);
+int64_t packed_pitch(const Frame& frame);
 
-/// Row `y` as three bytes a pixel: BGR for a BGR frame, else RGB. An NV12 row is converted into `scratch`.
-const uint8_t* color_row(const Frame& frame, int y, std::vector<uint8_t>& scratch);
+/// The same frame, with nothing left to its defaults, so that a part of it can be taken.
+Frame spelled_out(Frame frame);
+/// For NV12, `left` and `top` must be even.
+Frame cropped(const Frame& frame, int left, int top, heads::Size size);
+
+/// A frame in GPU memory as one in `storage`.
+Frame downloaded(const Frame& frame, Queue& queue, std::vector<uint8_t>& storage);
+
+PlacedFrame placed(const Frame& frame, const heads::Placement& placement);
+
+/// A model's inputs for one frame in host memory, by the reference evaluator.
+std::vector<Tensor> model_inputs_for(const heads::HeadSpec& spec, const Frame& frame);
 
 }  // namespace kiln::vision

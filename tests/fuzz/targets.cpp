@@ -12,16 +12,20 @@
 #include "base/text.h"
 #include "engine/engine_file.h"
 #include "graph/evaluate.h"
+#include "heads/exporters.h"
+#include "heads/labels.h"
+#include "heads/recognise.h"
+#include "heads/result_graph.h"
 #include "kiln/doctor.h"
 #include "kiln/npy.h"
 #include "kiln/ranges.h"
 #include "metrics/class_map.h"
+#include "metrics/overlap.h"
 #include "mutate_model.h"
 #include "onnx/file.h"
 #include "ops/import.h"
 #include "passes/optimize.h"
 #include "repair/before_build.h"
-#include "vision/labels.h"
 
 namespace kiln::fuzz {
 namespace {
@@ -101,13 +105,50 @@ void npy_file(std::string_view bytes) {
   read_npy(file_with(bytes), bytes.size() % 2 == 0 ? DataType::float32 : DataType::int32);
 }
 
-void label_file(std::string_view bytes) { vision::parse_labels(decode_text(bytes)); }
+void label_file(std::string_view bytes) { heads::parse_labels(decode_text(bytes)); }
+
+/// Each line is an output's name and sizes, an entry KEY=VALUE of the metadata, or an image processor's JSON.
+void model_head(std::string_view bytes) {
+  constexpr int side = 64, most_elements = 50'000;
+  heads::Metadata metadata;
+  std::vector<TensorInfo> ports;
+  std::vector<Tensor> zeros;
+  heads::ResultShapes shapes{.batch = 1, .canvas = {side, side}};
+  for (const std::string_view line : split(bytes, "\n")) {
+    const std::vector<std::string_view> words = split(line, " ");
+    if (line.starts_with('{')) {
+      metadata.merge(heads::image_processor_entries(line));
+    } else if (const size_t cut = line.find('='); cut != std::string_view::npos) {
+      metadata[std::string(line.substr(0, cut))] = line.substr(cut + 1);
+    } else if (!words.empty() && words.size() <= 5) {
+      TensorType type{line.ends_with(' ') ? DataType::int64 : DataType::float32, {}};
+      for (const std::string_view word : std::span(words).subspan(1))
+        type.shape.push_back(integer_within(word, 0, 999));
+      if (type.count() > most_elements) return;
+      ports.push_back({std::string(words[0]), type.type, type.shape});
+      zeros.emplace_back(type.type, type.shape);
+      shapes.outputs.push_back(type);
+    }
+  }
+  const std::vector<TensorInfo> inputs{{"images", DataType::float32, {1, 3, side, side}}};
+  heads::ultralytics_header(metadata, inputs);
+  const heads::ModelFacts model(heads::ModelInputs::of(inputs), ports, metadata,
+                                heads::GraphEvidence::parse(heads::entry_of(metadata, heads::evidence_key)),
+                                [&](const std::vector<Tensor>& /*inputs*/) { return zeros; });
+  heads::result_graph(heads::recognise(model), {}, shapes);
+}
 
 void annotation_file(std::string_view bytes) {
   const std::filesystem::path file = file_with(bytes);
   const metrics::Annotations truth = bytes.starts_with('{') ? metrics::read_coco_file(file, "/nowhere")
                                                             : metrics::read_yolo_labels({.items = {{"a.jpg", file}}});
   metrics::ClassMap(truth, {.labels = {"a", "b"}, .count = 2}).check_order(truth);
+  for (const metrics::AnnotatedPicture& picture : truth.pictures) {
+    for (const metrics::Truth& object : picture.objects) {
+      metrics::mask_of_polygons(object.polygons, 9, 7);
+      if (object.mask) metrics::resized(*object.mask, 9, 7);
+    }
+  }
 }
 
 using Target = void (*)(std::string_view);
@@ -116,7 +157,8 @@ Target chosen_target() {
   static const Target target = [] {
     const std::map<std::string_view, Target> targets = {
         {"onnx", onnx_model}, {"doctor", faulty_model}, {"engine", engine_file},          {"ranges", range_file},
-        {"npy", npy_file},    {"labels", label_file},   {"annotations", annotation_file}, {"log", build_log}};
+        {"npy", npy_file},    {"labels", label_file},   {"annotations", annotation_file}, {"log", build_log},
+        {"head", model_head}};
     set_log_callback([](LogLevel, std::string_view) {});
     const char* name = std::getenv("KILN_FUZZ_TARGET");
     return targets.at(name == nullptr ? "onnx" : name);

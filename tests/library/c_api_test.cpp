@@ -65,6 +65,7 @@ TEST(CApi, RunsAsTheCppApiDoesAndOutlivesItsEngine) {
   EXPECT_FAILS(kiln_context_enqueue(context, inputs, outputs, nullptr), "output \"output0\" is NULL");
   outputs[0] = result.data();
   EXPECT_SUCCEEDS(kiln_context_run(context, inputs, outputs));
+  EXPECT_SUCCEEDS(kiln_context_check(context));
   EXPECT_EQ(std::memcmp(result.data(), expected.data(), expected.bytes()), 0);
   kiln_context_free(context);
 }
@@ -88,6 +89,8 @@ TEST(CApi, FindsASquare) {
   EXPECT_STREQ(found.label, "square");
   EXPECT_NEAR(found.x1, left, 5);
   EXPECT_NEAR(found.y2, right, 5);
+  EXPECT_TRUE(found.rotated == nullptr && found.keypoints == nullptr && found.mask_runs == nullptr);
+  EXPECT_FAILS(kiln_detector_mask(detector, 0, 0, pixels.data(), pixels.size()), "mask");
   EXPECT_FAILS(kiln_detector_result(detector, 1, 0, &found), "no object 0 in frame 1");
 
   frame.format = 7;

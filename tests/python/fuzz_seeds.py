@@ -98,11 +98,21 @@ def seeds():
             *map(json.dumps, ranges),
         ),
         "labels": encoded("cat\ndog\n", "{0: 'a', 1: \"\\u00e9\"}", "names:\n  - a # b\n  1: c\n", "names: [a, 'b']"),
+        "head": [
+            b"output0 1 18 84\ntask=pose\nnames={0: 'a', 1: 'b'}\nkpt_shape=[4, 3]\nstride=32",
+            b"output0 1 30 14\noutput1 1 8 16 16\ntask=segment\nend2end=True\nkiln.detector.class-count=2",
+            b"dets 1 9 4\nlabels 1 9 3\nmasks 1 9 16 16\nrfdetr_inference={means: [0.5], stds: [1], class_names: [a]}",
+            b'logits 1 9 3\npred_boxes 1 9 4\nnames=[a, b]\n{"image_mean": [0.5], "size": {"shortest_edge": 80}}',
+            b"boxes 3 4\nlabels 3 \nscores 3\nkiln.head.head=torchvision",
+            b"num_dets 1 1 \nboxes 1 9 4\nscores 1 9\nclasses 1 9 \ndet_angles 1 9 1",
+        ],
         "annotations": encoded(
             "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.2 0.4 0.9\n",
             "1 0.5 0.5 0.2 0.2 0.5 0.5 2 0 0 0\n",
             '{"categories": [{"id": 1, "name": "a"}], "images": [{"id": "x", "file_name": "b/a.jpg", "width": 9}], '
-            '"annotations": [{"image_id": "x", "category_id": "1", "bbox": [1, 2, 3, 4.5], "iscrowd": 0}]}',
+            '"annotations": [{"image_id": "x", "category_id": "1", "bbox": [1, 2, 3, 4.5], "iscrowd": 0, '
+            '"segmentation": [[1, 1, 5, 1, 3, 4]], "keypoints": [1, 2, 2]}, {"image_id": "x", "category_id": 1, '
+            '"bbox": [0, 0, 2, 2], "segmentation": {"size": [2, 3], "counts": "123"}}]}',
         ),
     }
 

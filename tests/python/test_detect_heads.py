@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 import pytest
-from detectors import SIDE, detect_lines, detect_rows, fixed_detector, noise, save_picture
+from detectors import CELLS, SIDE, centred, detect_lines, detect_rows, fixed_detector, noise, padded, save_picture
 from harness import kiln, save_model, tensor_info
 from onnx.helper import make_node
+from PIL import Image
 
-CELLS = 8 * 8 + 4 * 4 + 2 * 2
 CLASSES = 3
 # Corners, score and class. The third hides behind the first; the fourth overlaps it too, but in another class.
 CANDIDATES = np.array(
@@ -16,16 +16,8 @@ CANDIDATES = np.array(
 FINAL = CANDIDATES[[0, 1, 3]]
 
 
-def centred(rows):
-    return np.hstack([(rows[:, :2] + rows[:, 2:4]) / 2, rows[:, 2:4] - rows[:, :2]])
-
-
 def class_scores(rows, classes=CLASSES):
     return np.eye(classes)[rows[:, 5].astype(int)] * rows[:, 4:5]
-
-
-def padded(rows, count):
-    return np.vstack([rows, np.zeros((count - len(rows), rows.shape[1]))])[None]
 
 
 def yolov5_table(rows=CANDIDATES, classes=CLASSES):
@@ -55,7 +47,7 @@ HEADS = {
     "yolov5 with spare outputs": ([np.zeros((1, 3, 8, 8, 8)), yolov5_table()], {}, []),
     "yolov8": ([yolov8_table()], {}, []),
     "yolov8 transposed": ([yolov8_table().transpose(0, 2, 1)], names("detect"), []),
-    "yolov8 segmenter": ([yolov8_table(32), np.zeros((1, 32, 16, 16))], {}, []),
+    "yolov8 segmenter": ([yolov8_table(32), np.ones((1, 32, 16, 16))], {}, []),
     "yolov8 pose": ([yolov8_table(6)], names("pose"), []),
     "yolov8 with a class count": ([yolov8_table(6)], {}, ["--class-count", 3]),
     "yolox": ([yolox_table()], {}, []),
@@ -116,7 +108,9 @@ def test_classes_filter_and_do_not_relabel(tmp_path, square):
     table = padded(np.array([[20, 20, 9, 9, 0.9, 0.3, 0]]), CELLS).transpose(0, 2, 1)
     model = fixed_detector(tmp_path / "m.onnx", [table])
     assert not detect_rows(model, square, "--classes", 1).size
-    assert detect_rows(model, square, "--classes", 1, "--multi-label")[:, 5].tolist() == [1]
+    assert not detect_rows(model, square, "--classes", 1, "--nms").size
+    for options in ([], ["--nms"]):
+        assert detect_rows(model, square, "--classes", 1, "--multi-label", *options)[:, 5].tolist() == [1]
 
 
 def test_nms_sees_every_candidate(tmp_path, square):
@@ -242,6 +236,26 @@ def test_letterbox_is_opencvs(height, width, tmp_path):
     seen = input_seen(tmp_path, [1, 3, 32, 40], picture).transpose(1, 2, 0) * 255
     # OpenCV's own vector and scalar code differ by one level.
     assert np.abs(seen - expected).max() < 1.02 and np.abs(seen - expected).mean() < 0.2
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(("height", "width"), [(101, 67), (13, 29), (5, 300)])
+@pytest.mark.parametrize("kind", ["cubic", "linear-antialiased", "cubic-antialiased"])
+def test_other_interpolations_are_opencvs_and_pillows(kind, height, width, tmp_path):
+    picture = noise(height, width)
+    if kind == "cubic":
+        expected = cv2.resize(picture, (24, 20), interpolation=cv2.INTER_CUBIC)
+    else:
+        expected = Image.fromarray(picture).resize((24, 20), Image.BICUBIC if "cubic" in kind else Image.BILINEAR)
+    seen = input_seen(tmp_path, [1, 20, 24, 3], picture, "--resize=stretch", "--interpolation", kind) * 255
+    assert np.abs(seen - expected).max() < 1.02 and np.abs(seen - expected).mean() < 0.1
+
+
+def test_a_crop_is_from_the_centre(tmp_path):
+    picture = noise(50, 77)
+    expected = np.asarray(Image.fromarray(picture).resize((36, 24), Image.BILINEAR))[2:22, 8:28]
+    options = "--resize=center-crop", "--resize-to=24", "--interpolation=linear-antialiased"
+    np.testing.assert_allclose(input_seen(tmp_path, [1, 20, 20, 3], picture, *options) * 255, expected, atol=1.02)
 
 
 def test_colour_order_mean_and_scale(tmp_path):

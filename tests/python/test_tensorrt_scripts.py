@@ -220,6 +220,8 @@ def test_a_loop_that_sets_dynamic_ranges(model, tmp_path):
     network.get_layer(2).precision = trt.float16
     network.get_layer(2).set_output_type(0, trt.float16)
     assert precisions(script.build())[1] != "int8"
+    network.get_layer(2).precision = trt.float32
+    assert precisions(script.build())[1] == "fp32"
 
 
 def test_inputs_and_outputs_can_be_changed(tmp_path):

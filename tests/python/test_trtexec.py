@@ -83,6 +83,9 @@ def test_int8_without_ranges_is_for_timing_only(onnx_flag, tmp_path):
     (tmp_path / "cache").write_text("TRT-8600-EntropyCalibration2\ninput:0: 3c010a14\nr: 3d800000\n")
     assert "TIMING ONLY" not in trtexec(*flags, f"--calib={tmp_path}/cache").stderr
     assert "int8" in [layer["precision"] for layer in kiln_json("inspect", engine)["layers"]]
+    kiln("build", engine, "-o", wide := tmp_path / "wide.kiln", "--layer-precision", "*=fp32")
+    trtexec(*flags, "--precisionConstraints=obey", "--layerPrecisions=*:fp32")
+    assert {layer["precision"] for one in (engine, wide) for layer in kiln_json("inspect", one)["layers"]} == {"fp32"}
 
 
 @pytest.mark.sanitize

@@ -1,5 +1,6 @@
 """Turns a network and a configuration into the options of a Kiln build."""
 
+from collections.abc import Container
 from typing import Literal
 
 from .. import _core
@@ -26,6 +27,10 @@ def _is_quantized(network: INetworkDefinition) -> bool:
     return any(layer.type in (LayerType.QUANTIZE, LayerType.DEQUANTIZE) for layer in network)
 
 
+# Scripts pin whole ranges of layers, and these leave no node in an engine.
+_NOT_COMPUTING = {LayerType.CONSTANT, LayerType.SHAPE, LayerType.IDENTITY}
+
+
 def _precision(network: INetworkDefinition, config: IBuilderConfig) -> _Precision:
     if _is_quantized(network):
         return "auto"
@@ -34,12 +39,11 @@ def _precision(network: INetworkDefinition, config: IBuilderConfig) -> _Precisio
     if network.get_flag(NetworkDefinitionCreationFlag.STRONGLY_TYPED):
         results = (layer._outputs[0] for layer in network if layer.type == LayerType.CONVOLUTION)
         return "fp16" if {tensor._facts()[0] for tensor in results} == {"float16"} else "fp32"
-    # An engine has one float type, and a script that pins a convolution to FP32 has a reason.
-    return "fp16" if config.get_flag(BuilderFlag.FP16) and not _convolutions_set_to(network, DataType.FLOAT) else "fp32"
+    return "fp16" if config.get_flag(BuilderFlag.FP16) else "fp32"
 
 
-def _convolutions_set_to(network: INetworkDefinition, *types: DataType) -> list[str]:
-    return [layer._key for layer in network if layer.type == LayerType.CONVOLUTION and layer._precision in types]
+def _layers_set_to(network: INetworkDefinition, dtype: DataType, kinds: Container[LayerType]) -> list[str]:
+    return [layer._key for layer in network if layer._precision == dtype and layer.type in kinds]
 
 
 def _calibration_inputs(network: INetworkDefinition, config: IBuilderConfig) -> dict[str, tuple[str, Shape]]:
@@ -91,19 +95,14 @@ class Builder(Object):
         config.int8_calibrator = self.int8_calibrator
         return self.build_engine(network, config)
 
-    def _note_what_differs(self, network: INetworkDefinition, config: IBuilderConfig, precision: _Precision) -> None:
+    def _note_what_differs(self, config: IBuilderConfig) -> None:
         self._logger.log(Severity.INFO, f"this is Kiln {_core.version}: TensorRT cannot load the engine that it builds")
         if config.default_device_type == DeviceType.DLA:
             self._logger.log(Severity.WARNING, "Kiln does not use the DLA, and builds for the GPU")
-        pinned = _convolutions_set_to(network, DataType.FLOAT)
-        if pinned and (precision != "fp32" or config.get_flag(BuilderFlag.FP16)):
-            effect = "make the whole engine FP32" if precision == "fp32" else "stay out of INT8, in FP16 on a GPU"
-            message = f'convolutions set to FP32, such as "{pinned[0]}", {effect}'
-            self._logger.log(Severity.WARNING, message)
 
     def _build(self, network: INetworkDefinition, config: IBuilderConfig) -> Engine:
         export, precision = Export(network), _precision(network, config)
-        self._note_what_differs(network, config, precision)
+        self._note_what_differs(config)
         ranges = export.ranges if precision == "int8" else {}
         calibration = None
         if precision == "int8" and config.int8_calibrator is not None:
@@ -123,7 +122,8 @@ class Builder(Object):
             max_shape=most,
             ranges=ranges,
             calibration=calibration.batches(_calibration_inputs(network, config)) if calibration else None,
-            float_layers=_convolutions_set_to(network, DataType.FLOAT, DataType.HALF),
+            float_layers=_layers_set_to(network, DataType.HALF, [LayerType.CONVOLUTION]),
+            fp32_layers=_layers_set_to(network, DataType.FLOAT, set(LayerType) - _NOT_COMPUTING),
             effort=_EFFORTS[min(max(config.builder_optimization_level, 0), len(_EFFORTS) - 1)],
         )
         if calibration:

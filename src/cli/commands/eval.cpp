@@ -6,7 +6,8 @@
 #include "cli/command.h"
 #include "cli/data_set.h"
 #include "cli/detection.h"
-#include "cli/json.h"
+#include "cli/result_text.h"
+#include "cli/scoring.h"
 #include "cli/terminal.h"
 #include "metrics/average_precision.h"
 #include "metrics/class_map.h"
@@ -16,6 +17,12 @@ namespace {
 
 using metrics::Accuracy;
 using metrics::Annotations;
+using metrics::Measure;
+
+/// As JSON's keys spell it.
+std::string key_of(Measure measure) {
+  return std::array{"boxes", "masks", "keypoints", "obb"}[static_cast<size_t>(measure)];
+}
 
 Json::Members accuracy_members(const Accuracy& accuracy) {
   return {{"map", Json::rounded(accuracy.map, 4)},
@@ -33,25 +40,25 @@ Json id_json(const metrics::Id& id) {
   return std::visit([](const auto& value) { return Json(value); }, id);
 }
 
-metrics::Box stretched(const metrics::Box& box, double across, double down) {
-  return {box.x * across, box.y * down, box.width * across, box.height * down};
-}
-
-/// The annotations' pixels for one of the picture's, across and down. A picture that was resized evenly is the same
+/// The annotations' pixels, where they have any. A picture that was resized evenly is the same
 /// scene; one of other proportions may have been turned, cropped or padded.
-std::pair<double, double> scale_to_annotations(const metrics::AnnotatedPicture& annotated,
-                                               const media::Picture& picture) {
+ScoringSize scoring_size(const metrics::AnnotatedPicture& annotated, const media::Picture& picture, bool is_yolo) {
   constexpr double rounding = 1.5;
-  if (annotated.width == 0 || annotated.height == 0) return {1, 1};
+  if (is_yolo || annotated.width == 0 || annotated.height == 0)
+    return {1.0 * picture.width, 1.0 * picture.height, picture.width, picture.height};
   const double across = annotated.width / picture.width, down = annotated.height / picture.height;
   const double shorter_side = std::min({annotated.width, annotated.height, 1.0 * picture.width, 1.0 * picture.height});
-  if (std::abs(across / down - 1) * shorter_side <= rounding) return {across, down};
+  if (std::abs(across / down - 1) * shorter_side <= rounding)
+    return {annotated.width, annotated.height, picture.width, picture.height};
   const bool is_turned = annotated.width == picture.height && annotated.height == picture.width;
   throw Error(fmt::format("{}: the picture is {}x{}, but its annotations are for {}x{}", annotated.file.string(),
                           picture.width, picture.height, annotated.width, annotated.height),
               is_turned ? "they may predate its EXIF rotation, which Kiln applies: remove that tag, or turn the boxes"
                         : "score the pictures that were annotated, or correct `width` and `height`");
 }
+
+/// A model need not say where its NMS cuts, but its scores then stop well short of --conf.
+constexpr float threshold_gap = 0.02F;
 
 class EvalCommand : public Command {
  public:
@@ -75,8 +82,11 @@ class EvalCommand : public Command {
     options_.model.check_outputs({results_file_}, inputs);
 
     BatchDetector detector = options_.open();
-    confidence_ = detector.wanted_confidence;
     const DetectorTraits& traits = detector.detector.traits();
+    further_ = further_measure(traits, truth_);
+    keypoint_count_ = traits.keypoint_count.value_or(0);
+    precisions_.try_emplace(Measure::boxes);
+    if (further_) precisions_.try_emplace(*further_, *further_);
     metrics::ClassMap classes(truth_, {traits.labels, traits.class_count, options_.model.detector.classes});
     for (size_t place = 0; truth_.is_yolo && place < truth_.categories.size(); ++place) {
       std::string& name = truth_.categories[place].name;
@@ -90,7 +100,8 @@ class EvalCommand : public Command {
     if (resized_ > 0)
       log_note("{} had another size than in the annotations, and the boxes were scaled", counted(resized_, "picture"));
     if (!errors_.empty()) log_warning("the objects of {} count as missed", counted(std::ssize(errors_), "bad picture"));
-    print_result(has_own_threshold(traits));
+    print_result(detector.has_own_nms && lowest_score_ > detector.wanted_confidence + threshold_gap,
+                 detector.wanted_confidence);
     if (!results_file_.empty()) write_file(results_file_, "[" + joined(rows_, ",\n") + "]\n");
     return errors_.empty() ? 0 : exit_failure;
   }
@@ -103,17 +114,14 @@ class EvalCommand : public Command {
     std::vector<metrics::Prediction> predictions;
     try {
       if (loaded.error) throw Error(*loaded.error);
-      const media::Picture& picture = loaded.picture;
-      const auto [across, down] = truth_.is_yolo ? std::pair(1.0, 1.0) : scale_to_annotations(annotated, picture);
-      if (across != 1 || down != 1) ++resized_;
-      for (metrics::Truth& object : objects) {
-        if (truth_.is_yolo) object.box = stretched(object.box, picture.width, picture.height);
-      }
-      for (const Detection& box : found) {
-        lowest_score_ = std::min(box.score, lowest_score_.value_or(box.score));
-        const metrics::Box place{box.x1, box.y1, double{box.x2} - box.x1, double{box.y2} - box.y1};
-        const std::optional<int64_t> category = classes.category_of(box.class_index);
-        if (category) predictions.push_back({*category, stretched(place, across, down), box.score});
+      const ScoringSize size = scoring_size(annotated, loaded.picture, truth_.is_yolo);
+      if (size.width != size.picture_width || size.height != size.picture_height) ++resized_;
+      for (metrics::Truth& object : objects)
+        object = ready_to_score(std::move(object), truth_, size, further_, keypoint_count_);
+      for (const Detection& object : found) {
+        lowest_score_ = std::min(object.score, lowest_score_.value_or(object.score));
+        const std::optional<int64_t> category = classes.category_of(object.class_index);
+        if (category) predictions.push_back(prediction_of(object, *category, size));
       }
     } catch (const Error& error) {
       print_error(error);
@@ -121,30 +129,27 @@ class EvalCommand : public Command {
     }
     if (!results_file_.empty()) add_result_rows(annotated.id, predictions);
     classes.observe(objects, predictions);
-    precision_.add_picture(objects, std::move(predictions));
+    for (auto& [measure, precision] : precisions_) precision.add_picture(objects, predictions);
   }
 
   void add_result_rows(const metrics::Id& picture, const std::vector<metrics::Prediction>& predictions) {
-    for (const auto& [category, box, score] : predictions) {
-      rows_.push_back(Json::object({{"image_id", id_json(picture)},
-                                    {"category_id", id_json(truth_.categories[category].id)},
-                                    {"bbox", std::vector{box.x, box.y, box.width, box.height}},
-                                    {"score", score}})
-                          .text());
+    for (const auto& [category, box, score, mask, keypoints, corners] : predictions) {
+      Json::Members members{{"image_id", id_json(picture)},
+                            {"category_id", id_json(truth_.categories[category].id)},
+                            {"bbox", std::vector{box.x, box.y, box.width, box.height}},
+                            {"score", score}};
+      if (mask) members.emplace_back("segmentation", mask_json(*mask));
+      if (!keypoints.empty()) members.emplace_back("keypoints", keypoints);
+      if (!corners.empty()) members.emplace_back("poly", corners);
+      rows_.push_back(Json::object(members).text());
     }
   }
 
-  /// A model need not say where its NMS cuts, but its scores then stop well short of --conf.
-  bool has_own_threshold(const DetectorTraits& traits) const {
-    constexpr float gap = 0.02F;
-    const bool ends_in_nms =
-        traits.head == Head::nms_plugin || traits.head == Head::nms_rows || traits.head == Head::yolov10;
-    return ends_in_nms && lowest_score_ > confidence_ + gap;
-  }
-
-  void print_result(bool has_own_threshold) const {
-    const std::map<int64_t, Accuracy> scores = precision_.by_category();
-    Table table({"class", ">objects", ">mAP50-95", ">mAP50", ">mAP75"});
+  /// Prints it as a table, unless JSON is wanted.
+  Json::Members report(Measure measure) const {
+    const std::map<int64_t, Accuracy> scores = precisions_.at(measure).by_category();
+    const char* title = std::array{"boxes", "masks", "key points", "rotated boxes"}[static_cast<size_t>(measure)];
+    Table table({title, ">objects", ">mAP50-95", ">mAP50", ">mAP75"});
     std::vector<Json> classes;
     for (const auto& [place, accuracy] : scores) {
       const metrics::Category& category = truth_.categories[place];
@@ -154,37 +159,45 @@ class EvalCommand : public Command {
       classes.push_back(Json::object(members));
     }
     const Accuracy all = metrics::overall(scores);
-    if (json_) {
-      Json::Members members = accuracy_members(all);
-      members.insert(members.end(), {{"images", truth_.pictures.size()},
-                                     {"lowest_score", lowest_score_ ? Json::rounded(*lowest_score_, 5) : Json()},
-                                     {"classes", classes},
-                                     {"errors", errors_}});
-      print_line(Json::object(members).text());
-    } else {
-      table.add(accuracy_cells("all, in " + counted(std::ssize(truth_.pictures), "picture"), all));
-      table.print();
-    }
+    table.add(accuracy_cells("all, in " + counted(std::ssize(truth_.pictures), "picture"), all));
+    if (!json_ && measure != Measure::boxes) print_line("");
+    if (!json_) table.print();
+    Json::Members members = accuracy_members(all);
+    members.emplace_back("classes", classes);
+    return members;
+  }
+
+  void print_result(bool has_own_threshold, float confidence) const {
+    Json::Members members = report(Measure::boxes);
+    std::vector<std::string> scored{key_of(Measure::boxes)};
+    if (further_) members.emplace_back(scored.emplace_back(key_of(*further_)), Json::object(report(*further_)));
+    members.insert(members.end(), {{"scored", scored},
+                                   {"images", truth_.pictures.size()},
+                                   {"lowest_score", lowest_score_ ? Json::rounded(*lowest_score_, 5) : Json()},
+                                   {"errors", errors_}});
+    if (json_) print_line(Json::object(members).text());
     if (!has_own_threshold) return;
     log_note(
         "the model applies a threshold of its own: only boxes that score {:.2f} or more were scored, not all above "
         "{}. Published figures come from a model without it, and are higher",
-        *lowest_score_, confidence_);
+        *lowest_score_, confidence);
   }
 
   DetectionOptions options_;
   std::filesystem::path images_, annotations_, results_file_;
   bool json_ = false;
   Annotations truth_;
-  metrics::AveragePrecision precision_;
-  float confidence_ = 0;
+  std::optional<Measure> further_;
+  int keypoint_count_ = 0;
+  std::map<Measure, metrics::AveragePrecision> precisions_;
   std::optional<float> lowest_score_;
   int64_t resized_ = 0;
   std::vector<std::string> rows_;
   std::vector<Json> errors_;
 };
 
-const Registered<EvalCommand> eval_command("eval", "Measure a detector's COCO mAP");
+const Registered<EvalCommand> eval_command(
+    "eval", "Measure a detector's COCO mAP, of boxes and of masks, key points or rotated boxes");
 
 }  // namespace
 }  // namespace kiln::cli

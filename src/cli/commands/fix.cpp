@@ -74,11 +74,8 @@ class FixCommand : public Command {
     options.add("--nms FORM", "efficient, batched or standard: append it to a YOLO head, or convert the plugin",
                 [this](auto& text) { options_.nms_form = parse_choice<NmsForm>(text); });
     options
-        .add("--head HEAD", "yolov5, yolov8 or yolox (default: told by shapes and metadata)",
-             [&nms](auto& text) {
-               const std::vector<std::string> heads = {"auto", "yolov5", "yolov8", "yolox"};
-               nms.head = heads[index_of_choice(text, heads)];
-             })
+        .add("--head HEAD", "As for `kiln detect` (default: told by shapes, metadata and the graph)",
+             [&nms](auto& text) { nms.head = text == "auto" ? text : spelling_of(parse_choice<Head>(text)); })
         .needs({"--nms"});
     options
         .add("--conf SCORE", fmt::format("The least score of a box (default {})", nms.score_threshold),

@@ -119,20 +119,16 @@ void constrain_layers(const Flags& flags, BuildOptions& options) {
       with_context("--precisionConstraints", [&] { return index_of_choice(constraints, {"none", "prefer", "obey"}); });
   if (!flags.has("layerPrecisions")) return;
   if (strength == 0) return log_warning("--layerPrecisions is ignored without --precisionConstraints=prefer or obey.");
-  bool wants_fp32 = false;
   for (const Item& item : flags.items("layerPrecisions")) {
     const size_t type = with_context("--layerPrecisions", [&] {
       return index_of_choice(item.value, {"fp32", "fp16", "bf16", "int8", "int32", "int64"});
     });
-    if (type <= 2 && options.precision == Precision::int8) options.int8.float_layers.push_back(item.name);
-    wants_fp32 |= type == 0;
+    if (type == 0) {
+      options.fp32_layers.push_back(item.name);
+    } else if (type <= 2 && options.precision == Precision::int8) {
+      options.int8.float_layers.push_back(item.name);
+    }
   }
-  if (!wants_fp32 || options.precision == Precision::fp32) return;
-  if (options.precision == Precision::int8)
-    return log_warning("Layers that --layerPrecisions takes out of INT8 run in FP16 on a GPU.");
-  log_warning(
-      "Kiln sets FP32 for a whole engine, not for single layers, so --layerPrecisions makes all of this one FP32.");
-  options.precision = Precision::fp32;
 }
 
 void choose_precision(const Flags& flags, const onnx::Model& model, BuildOptions& options) {

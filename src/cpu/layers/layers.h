@@ -13,7 +13,7 @@ LayerPtr make_lines(const Plan& plan, const OpStep& step, const Machine& machine
 LayerPtr make_matmul(const Plan& plan, const OpStep& step, const Machine& machine);
 /// Gather, GatherElements and GatherND.
 LayerPtr make_gather(const Plan& plan, const OpStep& step, const Machine& machine);
-/// TopK, ArgExtreme and DetectionNms.
+/// TopK and ArgExtreme.
 LayerPtr make_ranking(const Plan& plan, const OpStep& step, const Machine& machine);
 
 /// The elements that are worth handing to another thread.

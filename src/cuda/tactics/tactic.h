@@ -48,6 +48,7 @@ void offer_rows(const OpStep& step, const StepContext& context, Candidates& cand
 void offer_cumulative(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_top_k(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_matmul(const OpStep& step, const StepContext& context, Candidates& candidates);
+void offer_heads(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_nms(const OpStep& step, const StepContext& context, Candidates& candidates);
 
 }  // namespace kiln::cuda

@@ -2,7 +2,8 @@
 
 #include "doctor/rules.h"
 #include "heads/append_nms.h"
-#include "heads/yolo_head.h"
+#include "heads/exporters.h"
+#include "heads/recognise.h"
 
 namespace kiln::doctor {
 namespace {
@@ -15,16 +16,18 @@ std::optional<int64_t> class_count(const ModelIndex& model) {
     const KnownTensor* scores = plugin_form(*node) ? model.inference().find(node->inputs[1]) : nullptr;
     if (scores != nullptr && scores->type.rank() > 2) return scores->type.shape[2];
   }
-  const std::string task = metadata_of(model.proto(), "task");
-  if (task == "pose" || model.graph().outputs.empty()) return std::nullopt;
-  if (task == "classify") {
-    const KnownTensor* scores = model.inference().find(model.graph().outputs.at(0).name);
-    return scores != nullptr && scores->type.rank() == 2 ? std::optional(scores->type.shape[1]) : std::nullopt;
-  }
   try {
-    return recognise_head(model, "auto").score_count();
+    return recognise_layout(facts_of(model)).traits.class_count;
   } catch (const Error&) {
     return std::nullopt;
+  }
+}
+
+int64_t class_name_count(const onnx::Model& model) {
+  try {
+    return metadata_of(model, "names").empty() ? 0 : std::ssize(exported_names(metadata_in(model)));
+  } catch (const Error&) {
+    return 0;
   }
 }
 

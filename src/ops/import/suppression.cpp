@@ -71,7 +71,11 @@ Terms non_max_suppression(OnnxNode& node) {
 }
 
 /// As [batch, boxes, 1 or classes, 4].
-Term plugin_boxes(Term boxes) { return boxes.rank() == 3 ? boxes.unsqueeze(2) : boxes; }
+Term plugin_boxes(Term boxes) {
+  if (boxes.rank() == 0 || boxes.shape().back() != 4)
+    fail("expected boxes of four numbers, got the shape {}", to_string(boxes.shape()));
+  return boxes.rank() == 3 ? boxes.unsqueeze(2) : boxes;
+}
 
 /// As [batch, boxes, classes].
 Term plugin_scores(Term scores) { return scores.rank() == 4 ? scores.squeeze(3) : scores; }
@@ -135,7 +139,20 @@ Terms efficient_nms(OnnxNode& node) {
     const Term is_used = less_than(positions(node.graph(), op.max_detections).cast(DataType::int32), found[0]);
     found[2] = either(is_used, found[2].map(ScalarOp::sigmoid), found[2].like(0));
   }
+  found.pop_back();  // the plugin gives no rows
   return found;
+}
+
+Terms kiln_nms(OnnxNode& node) {
+  const Term boxes = node.input(0), scores = node.input(1);
+  if (boxes.rank() != 3) fail("expected a table of boxes, got the shape {}", to_string(boxes.shape()));
+  const DetectionNms op{.max_detections = node.integer("max_output_boxes"),
+                        .max_candidates = std::max<int64_t>(scores.count(), 1),
+                        .score_threshold = node.real("score_threshold"),
+                        .iou_threshold = node.real("iou_threshold"),
+                        .inclusive = false,
+                        .class_agnostic = node.flag("class_agnostic")};
+  return boxes.unsqueeze(2).apply_multi(op, {scores});
 }
 
 constexpr std::string_view any_keep = "`keepTopK` may exceed `topK`, and `scoreBits` has no effect";
@@ -148,6 +165,9 @@ OperatorFamily suppression_operators() {
       {"BatchedNMS_TRT", batched_nms<false>, 0, any_keep, Domain::plugin},
       {"BatchedNMSDynamic_TRT", batched_nms<true>, 0, any_keep, Domain::plugin},
       {"EfficientNMS_TRT", efficient_nms, 0, "Of equal scores the lower class comes first, then the lower box",
+       Domain::plugin},
+      {"KilnNms", kiln_nms, 0,
+       "What `build --nms` appends. It has no limit on its candidates, takes rotated boxes, and gives the kept rows",
        Domain::plugin},
   };
   return {"Non-maximum suppression", operators};
