@@ -1,6 +1,7 @@
 #include "cpu/saved.h"
 
 #include "base/archive.h"
+#include "ops/attention.h"
 #include "ops/detection_nms.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
@@ -14,8 +15,8 @@ namespace {
 template <class Visit>
 void for_each_saved_op(const Visit& visit) {
   [&]<class... Kinds>(Kinds... kinds) { (visit(kinds), ...); }(
-      Pool{}, Resample{}, GridSample{}, Reduce{}, Softmax{}, SoftmaxMean{}, Normalize{}, MatMul{}, Gather{},
-      GatherElements{}, GatherND{}, TopK{}, ArgExtreme{}, DetectionNms{});
+      Pool{}, Resample{}, GridSample{}, Reduce{}, Softmax{}, SoftmaxMean{}, Normalize{}, MatMul{}, Attention{},
+      DeformableAttention{}, Gather{}, GatherElements{}, GatherND{}, TopK{}, ArgExtreme{}, DetectionNms{});
 }
 
 bool can_save(const Step& step) {

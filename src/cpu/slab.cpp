@@ -24,6 +24,14 @@ Slab::Slab(const Plan& plan, const View& view, int row_axis, int column_axis)
   }
 }
 
+Slab broadcast_matrices(const Plan& plan, View view, const Shape& leading) {
+  const int rows = view.rank() - 2;
+  for (int axis = 0; axis < rows; ++axis) {
+    if (std::exchange(view.shape[axis], leading[axis]) == 1) view.strides[axis] = 0;
+  }
+  return {plan, view, rows, rows + 1};
+}
+
 bool has_only_floats(const Plan& plan, const OpStep& step) {
   const auto is_float32 = [&](const View& view) { return plan.type(view) == DataType::float32; };
   return std::all_of(step.inputs.begin(), step.inputs.end(), is_float32) &&

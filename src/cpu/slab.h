@@ -35,6 +35,9 @@ struct Slab {
   }
 };
 
+/// The last two axes of `view` as matrices, where it broadcasts to `leading` axes before them.
+Slab broadcast_matrices(const Plan& plan, View view, const Shape& leading);
+
 /// Whether Kernels::copy takes the type.
 constexpr bool fits_floats(DataType type) {
   return type == DataType::float32 || type == DataType::float16 || type == DataType::int8 || type == DataType::uint8 ||

@@ -63,7 +63,7 @@ class CudaBackend final : public Backend {
   std::string device() const override { return fmt::format("cuda:{}", cuda_.ordinal); }
 
   PlanTraits traits() const override {
-    return {.half = options_.half, .pixel_alignment = 16, .merge_siblings_below = 1024};
+    return {.half = options_.half, .pixel_alignment = 16, .merge_siblings_below = 4096};
   }
 
   ExecutablePtr compile(const Plan& plan, const CompileOptions& options) override {

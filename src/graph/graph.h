@@ -22,6 +22,7 @@ struct Node {
   Op op;
   std::vector<ValueId> inputs, outputs;
   std::vector<std::string> sources;  ///< the ONNX nodes that it stands for
+  std::string note;                  ///< why a rule passed it by, for its layer's notes
 };
 
 /// Appends those of `more` that `sources` lacks.
@@ -44,6 +45,10 @@ class Graph {
   ValueId add(Op op, std::vector<ValueId> inputs);
   void add_output(std::string name, ValueId value);
   void add_name(ValueId value, std::string name);
+  /// Gives the value's producer, if it has one, that note.
+  void annotate(ValueId id, std::string note) {
+    if (value(id).producer >= 0) nodes_[value(id).producer].note = std::move(note);
+  }
   /// The sources of the nodes added from now on.
   void set_sources(std::vector<std::string> sources) { sources_ = std::move(sources); }
 

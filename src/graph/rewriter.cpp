@@ -79,6 +79,7 @@ void Rewriter::bind(ValueId old, ValueId value) {
 
 std::string_view Rewriter::rewrite_node(const Node& old_node, std::span<const Rule> rules) {
   original_ = &old_node;
+  note_ = old_node.note;
   Node node{.op = old_node.op, .sources = old_node.sources};
   for (const ValueId id : old_node.inputs) node.inputs.push_back(translated(id));
 
@@ -93,7 +94,10 @@ std::string_view Rewriter::rewrite_node(const Node& old_node, std::span<const Ru
     applied = rule.name;
     break;
   }
-  if (outputs.empty()) outputs = add_multi(node.op, node.inputs);
+  if (outputs.empty()) {
+    outputs = add_multi(node.op, node.inputs);
+    graph_.annotate(outputs[0], std::move(note_));
+  }
 
   KILN_ASSERT(outputs.size() == old_node.outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {

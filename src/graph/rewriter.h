@@ -61,6 +61,9 @@ class Rewriter {
   /// The shape of the first output of the node at hand.
   const Shape& result_shape() const { return old_.shape(original_->outputs[0]); }
 
+  /// Says why a rule that concerns the node at hand does not apply.
+  void note(std::string text) { note_ = std::move(text); }
+
   ValueId add_constant(Tensor constant);
   std::vector<ValueId> add_multi(Op op, std::vector<ValueId> inputs);
   ValueId add(Op op, std::vector<ValueId> inputs);
@@ -86,6 +89,7 @@ class Rewriter {
   Graph graph_;
   std::vector<int> uses_;
   std::vector<int> absorbed_;
+  std::string note_;
   std::unordered_map<std::string, std::vector<ValueId>> results_;  ///< by inputs and operator, folded or not
   std::unordered_map<std::string, ValueId> small_constants_;
 };

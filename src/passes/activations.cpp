@@ -52,7 +52,7 @@ std::optional<Cubic> product(const Cubic& a, const Cubic& b) {
   return result;
 }
 
-/// `value` as a polynomial in `x`, however it is spelled.
+/// `value` as a polynomial in `x`, however it is written.
 std::optional<Cubic> as_cubic(Rewriter& rewriter, ValueId value, ValueId x, int depth = 6) {
   if (value == x) return Cubic{0, 1};
   if (const std::optional<double> scalar = scalar_of(rewriter, value)) return Cubic{*scalar};

@@ -65,4 +65,10 @@ Replacement simplify_scalar_operand(Rewriter& rewriter, const Node& node) {
   return result ? Replacement{*result} : Replacement{};
 }
 
+Replacement simplify_select(Rewriter& rewriter, const Node& node) {
+  const Tensor& condition = rewriter.constant(node.inputs[0]);
+  if (!applies(node, ScalarOp::select) || !condition || condition.count() != 1) return {};
+  return {build::expand(rewriter.builder(), node.inputs[*condition.data<bool>() ? 1 : 2], rewriter.result_shape())};
+}
+
 }  // namespace kiln::rules

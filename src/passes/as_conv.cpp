@@ -57,7 +57,7 @@ ValueId pointwise_conv(Rewriter& rewriter, ValueId x, ValueId matrix) {
 }
 
 /// The product as a sum of outer products, which fuses with its neighbours and is computed in float32.
-ValueId spelled_product(Graph& graph, ValueId a, ValueId b) {
+ValueId decomposed_product(Graph& graph, ValueId a, ValueId b) {
   const int last = graph.type(a).rank() - 1;
   ValueId sum = -1;
   for (int64_t k = 0; k < graph.shape(a)[last]; ++k) {
@@ -104,7 +104,7 @@ Replacement conv_transpose_as_conv(Rewriter& rewriter, const Node& node) {
 }
 
 Replacement matmul_as_conv(Rewriter& rewriter, const Node& node) {
-  constexpr int64_t most_spelled_terms = 4;
+  constexpr int64_t most_decomposed_terms = 4;
   if (node.op.as<MatMul>() == nullptr) return {};
   const ValueId a = node.inputs[0];
   const ValueId b = node.inputs[1];
@@ -113,7 +113,7 @@ Replacement matmul_as_conv(Rewriter& rewriter, const Node& node) {
   if (rewriter.type(a).type != DataType::float32 || depth == 0 || element_count(result) == 0) return {};
   if (!is_one_matrix(rewriter, a) && !is_one_matrix(rewriter, b)) return {};
   Graph& graph = rewriter.builder();
-  if (depth <= most_spelled_terms) return {spelled_product(graph, a, b)};
+  if (depth <= most_decomposed_terms) return {decomposed_product(graph, a, b)};
 
   const int rank = static_cast<int>(result.size());
   const int64_t rows = result[rank - 2];
@@ -127,6 +127,29 @@ Replacement matmul_as_conv(Rewriter& rewriter, const Node& node) {
   const ValueId x = build::move_axis(graph, build::reshape(graph, a, pixels), 3, 1);
   const ValueId matrix = rewriter.add(Transpose{{1, 0}}, {rewriter.add(Reshape{{depth, columns}}, {b})});
   return {build::reshape(graph, build::move_axis(graph, pointwise_conv(rewriter, x, matrix), 1, 3), result)};
+}
+
+// A vision transformer's first layer. Gathering each patch first gives tensor cores whole rows, where a picture's few
+// channels would leave them mostly padding.
+Replacement patches_as_pointwise_conv(Rewriter& rewriter, const Node& node) {
+  constexpr int64_t least_taps = 64;
+  const auto* conv = node.op.as<Conv>();
+  if (conv == nullptr || conv->groups != 1 || !has_constant_weights(rewriter, node)) return {};
+  const Shape& kernel = conv->window.kernel;
+  const Shape &input = rewriter.shape(node.inputs[0]), &result = rewriter.result_shape();
+  if (conv->window != Window{kernel, kernel, {1, 1}, {0, 0}, {0, 0}} || element_count(kernel) < least_taps ||
+      element_count(input) == 0)
+    return {};
+
+  Graph& graph = rewriter.builder();
+  const int64_t depth = input[1] * element_count(kernel);
+  ValueId x =
+      build::slice(graph, node.inputs[0],
+                   {Shape(4, 0), Shape(4, 1), {input[0], input[1], result[2] * kernel[0], result[3] * kernel[1]}});
+  x = build::reshape(graph, x, {input[0], input[1], result[2], kernel[0], result[3], kernel[1]});
+  x = build::reshape(graph, build::transpose(graph, x, {0, 2, 4, 1, 3, 5}), {input[0], result[2], result[3], depth});
+  const ValueId weights = build::reshape(graph, node.inputs[1], {result[1], depth, 1, 1});
+  return {graph.add(Conv{point_window()}, {build::move_axis(graph, x, 3, 1), weights, node.inputs[2]})};
 }
 
 }  // namespace kiln::rules

@@ -4,6 +4,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/reduce.h"
 #include "ops/support.h"
 
 namespace kiln::rules {
@@ -44,6 +45,13 @@ bool has_constant_weights(const Rewriter& rewriter, const Node& node) {
 
 bool is_all(const Shape& sizes, int64_t value) {
   return std::all_of(sizes.begin(), sizes.end(), [&](int64_t size) { return size == value; });
+}
+
+std::optional<ValueId> without_softmax(Rewriter& rewriter, ValueId value, int axis) {
+  const Trail trail(rewriter, value, axis);
+  const auto softmax = rewriter.producer<Softmax>(trail.origin());
+  if (!softmax || softmax->log || softmax->axis != trail.axis()) return std::nullopt;
+  return trail.replay(rewriter, softmax.inputs[0]);
 }
 
 Trail::Trail(Rewriter& rewriter, ValueId value, int axis) : origin_(value), axis_(axis) {

@@ -20,6 +20,9 @@ bool has_constant_weights(const Rewriter& rewriter, const Node& node);
 
 bool is_all(const Shape& sizes, int64_t value);
 
+/// What the moves that make `value` would make of the input of the Softmax before them, if that is along `axis`.
+std::optional<ValueId> without_softmax(Rewriter& rewriter, ValueId value, int axis);
+
 /// Follows one axis of a value back through Reshape and Transpose nodes that have one reader each.
 class Trail {
  public:

@@ -17,6 +17,7 @@ Replacement resample_by_moves(Rewriter& rewriter, const Node& node);
 Replacement spell_quantization(Rewriter& rewriter, const Node& node);
 Replacement shrink_constants(Rewriter& rewriter, const Node& node);
 Replacement simplify_scalar_operand(Rewriter& rewriter, const Node& node);
+Replacement simplify_select(Rewriter& rewriter, const Node& node);
 
 // activations.cpp
 Replacement recognize_gated_activation(Rewriter& rewriter, const Node& node);
@@ -25,6 +26,12 @@ Replacement recognize_normalization(Rewriter& rewriter, const Node& node);
 // softmax_mean.cpp
 Replacement recognize_softmax_mean(Rewriter& rewriter, const Node& node);
 
+// attention.cpp
+Replacement recognize_attention(Rewriter& rewriter, const Node& node);
+
+// deformable_attention.cpp
+Replacement recognize_deformable_attention(Rewriter& rewriter, const Node& node);
+
 // fold_affine.cpp
 Replacement fold_affine_after_conv(Rewriter& rewriter, const Node& node);
 Replacement fold_affine_before_conv(Rewriter& rewriter, const Node& node);
@@ -32,6 +39,7 @@ Replacement fold_affine_before_conv(Rewriter& rewriter, const Node& node);
 // as_conv.cpp
 Replacement conv_transpose_as_conv(Rewriter& rewriter, const Node& node);
 Replacement matmul_as_conv(Rewriter& rewriter, const Node& node);
+Replacement patches_as_pointwise_conv(Rewriter& rewriter, const Node& node);
 
 // windows.cpp
 Replacement fold_padding(Rewriter& rewriter, const Node& node);

@@ -13,8 +13,8 @@ namespace {
 /// Finds the formula and the store that hold `use`'s view.
 Use placed(Use use, const Step& step) {
   if (const auto* map = std::get_if<MapStep>(&step.work)) use.formula = &map->formula;
-  if (const auto* conv = std::get_if<ConvStep>(&step.work)) {
-    for (const Store& store : conv->stores) {
+  if (const std::vector<Store>* stores = stores_of(step)) {
+    for (const Store& store : *stores) {
       for_each_formula_view(store.formula, [&](const View& view) {
         if (&view == use.view) use = {use.step, use.view, &store.formula, &store};
       });
@@ -25,14 +25,14 @@ Use placed(Use use, const Step& step) {
 
 /// Gives the axes of size 1 the strides that they would have if they were larger, so that a plan for one picture
 /// looks like a plan for many.
-void settle_strides(ConvStep& conv) {
+void settle_strides(Step& step) {
   const auto settle = [](View& view) {
     for (int axis = view.rank(); axis-- > 0;) {
       if (view.shape[axis] == 1) view.strides[axis] = stride_outside_later_axes(view, axis);
     }
   };
-  settle(conv.input);
-  for (Store& store : conv.stores) {
+  if (auto* conv = std::get_if<ConvStep>(&step.work)) settle(conv->input);
+  for (Store& store : *stores_of(step)) {
     for_each_formula_view(store.formula, [](View& view) {
       for (int axis = 0; axis < view.rank(); ++axis) {
         if (view.shape[axis] == 1) view.strides[axis] = axis + 1 == view.rank() ? 1 : 0;
@@ -117,12 +117,12 @@ void Draft::remove_unread(std::vector<View> views) {
     }
     for (const StepId id : ids) {
       Step kept = step(id);
-      if (auto* conv = std::get_if<ConvStep>(&kept.work)) {
-        std::erase_if(conv->stores, [&](const Store& store) { return is_unread(store.formula.destination); });
+      if (std::vector<Store>* stores = stores_of(kept)) {
+        std::erase_if(*stores, [&](const Store& store) { return is_unread(store.formula.destination); });
       }
       bool is_needed = false;
       for_each_write(kept, [&](const View& written) { is_needed = is_needed || !is_unread(written); });
-      if (is_needed && get<OpStep>(id) != nullptr) continue;
+      if (is_needed && get<OpStep>(id) != nullptr && get<OpStep>(id)->stores.empty()) continue;
       for_each_read(step(id), [&](const View& read) { views.push_back(read); });
       is_needed ? replace(id, std::move(kept)) : remove(id);
     }
@@ -147,7 +147,7 @@ Plan Draft::finish() && {
   for (const StepId id : order()) {
     Step& step = plan.steps.emplace_back(std::move(*steps_[id].step));
     for_each_view(step, [&](View& view) { view.buffer = new_ids[view.buffer]; });
-    if (auto* conv = std::get_if<ConvStep>(&step.work)) settle_strides(*conv);
+    if (stores_of(step) != nullptr) settle_strides(step);
   }
   return plan;
 }
@@ -161,7 +161,15 @@ bool suits_conv_input(const Draft& draft, const View& input, DataType operand) {
   return has_adjacent_channels(input) && has_aligned_pixels(input, buffer.type, draft.traits().pixel_alignment);
 }
 
-bool suits_conv_store(const Draft& draft, const Store& store) {
+bool suits_attention_input(const Draft& draft, const View& input) {
+  const DataType type = draft.buffer(input).type;
+  const bool is_forward =
+      std::all_of(input.strides.begin(), input.strides.end(), [](int64_t stride) { return stride >= 0; });
+  return type == DataType::float16 && is_forward && has_adjacent_channels(input) &&
+         has_aligned_pixels(input, type, draft.traits().pixel_alignment);
+}
+
+bool suits_store(const Draft& draft, const Store& store) {
   const auto is_output = [&](const View& view) { return draft.buffer(view).kind == Buffer::Kind::output; };
   return std::none_of(store.formula.operands.begin(), store.formula.operands.end(), is_output);
 }

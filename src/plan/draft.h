@@ -82,6 +82,8 @@ class Draft {
 
 /// Whether a convolution that multiplies `operand` can read `input`, [N, H, W, C], where it lies.
 bool suits_conv_input(const Draft& draft, const View& input, DataType operand);
-bool suits_conv_store(const Draft& draft, const Store& store);
+/// Whether tensor cores can take queries, keys or values where they lie.
+bool suits_attention_input(const Draft& draft, const View& input);
+bool suits_store(const Draft& draft, const Store& store);
 
 }  // namespace kiln

@@ -10,7 +10,7 @@ namespace kiln {
 
 struct Instruction {
   enum class Kind : uint8_t {
-    sum,       ///< a convolution's result, scale and bias included
+    sum,       ///< a heavy step's result, with a convolution's scale and bias
     load,      ///< the element of operand `args[0]`
     constant,  ///< `real` for a float type, else `integer`
     apply,     ///< `function` of the earlier instructions `args`

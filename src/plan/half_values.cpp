@@ -1,3 +1,4 @@
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
@@ -31,7 +32,12 @@ bool only_moves_elements(const Op& op) {
 
 bool multiplies_features(const Graph& graph, const Node& node) {
   if (node.op.as<MatMul>() != nullptr) return graph.shape(node.inputs[0]).back() >= least_feature_depth;
-  return is_any<Conv, ConvTranspose>(node.op);
+  return is_any<Conv, ConvTranspose, Attention>(node.op);
+}
+
+/// Whether the result is a weighted mean of that input's elements.
+bool blends(const Op& op, size_t input) {
+  return is_any<DeformableAttention>(op) ? input % 2 == 1 : is_any<SoftmaxMean, GridSample>(op) && input == 0;
 }
 
 bool keeps_range(const Op& op) {
@@ -44,6 +50,7 @@ std::vector<bool> feature_values(const Graph& graph) {
   std::vector<bool> features(graph.value_count());
   for (const Node& node : graph.nodes()) {
     bool is_feature = multiplies_features(graph, node) || is_any<Int8Conv, Normalize, Softmax>(node.op);
+    if (is_any<DeformableAttention>(node.op)) is_feature = features[node.inputs[1]];
     if (keeps_range(node.op)) {
       for (const ValueId id : node.inputs) is_feature = is_feature || features[id];
     }
@@ -89,12 +96,13 @@ HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
     }
     const bool rounds_anyway =
         (multiplies && half.multiplied[result]) || (is_half(result) && only_moves_elements(node->op));
-    const bool blends = is_any<SoftmaxMean, GridSample>(node->op);
-    for (const ValueId id : node->inputs) {
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const ValueId id = node->inputs[i];
       // What is broadcast is small, and may be a box that is about to be embedded.
       const bool is_broadcast = node->op.as<Elementwise>() != nullptr && graph.shape(id) != graph.shape(result);
-      const bool tolerates = blends ? id == node->inputs[0] : is_half(result) && keeps_range(node->op) && !is_broadcast;
-      (rounds_anyway || (tolerates && features[id]) ? wanted : refused)[id] = true;
+      const bool tolerates = blends(node->op, i) || (is_half(result) && keeps_range(node->op) && !is_broadcast);
+      const bool is_mask = is_any<Attention>(node->op) && i == 3;
+      ((rounds_anyway && !is_mask) || (tolerates && features[id]) ? wanted : refused)[id] = true;
     }
   }
   for (ValueId id = 0; id < graph.value_count(); ++id) half.stored[id] = is_half(id);

@@ -43,6 +43,26 @@ Shape result_shape(const ConvStep& conv) {
           conv.weights.shape()[0]};
 }
 
+Shape with_four_axes(Shape shape) {
+  constexpr int rank = 4;
+  while (shape.size() < rank) shape.insert(shape.begin(), 1);
+  const auto kept = shape.end() - (rank - 1);
+  return {element_count({shape.begin(), kept}), kept[0], kept[1], kept[2]};
+}
+
+Shape operator_shape(const OpStep& step) {
+  std::vector<TensorType> types;
+  for (const View& input : step.inputs) types.push_back({DataType::float32, input.shape});
+  return step.op.infer(types)[0].shape;
+}
+
+Shape result_shape(const OpStep& step) { return with_four_axes(operator_shape(step)); }
+
+Shape result_shape(const Step& step) {
+  const auto* conv = std::get_if<ConvStep>(&step.work);
+  return conv != nullptr ? result_shape(*conv) : result_shape(std::get<OpStep>(step.work));
+}
+
 LayerInfo layer_info(const Plan& plan, const Step& step) {
   LayerInfo info{.name = name_from(step.sources), .bytes = bytes_moved(plan, {reads(step), writes(step)})};
   if (const auto* conv = std::get_if<ConvStep>(&step.work)) {
@@ -58,6 +78,7 @@ LayerInfo layer_info(const Plan& plan, const Step& step) {
     info.flops = other.op.flops(operand_types(plan, other));
   }
   if (info.name.empty()) info.name = info.op;
+  if (!step.note.empty()) info.notes = {step.note};
   return info;
 }
 
@@ -68,6 +89,7 @@ LayerInfo layer_info(const Plan& plan, const Group& group) {
     const LayerInfo part = layer_info(plan, step);
     info.name += (info.name.empty() ? "" : " then ") + part.name;
     if (info.op.empty()) info.op = part.op;
+    info.notes.insert(info.notes.end(), part.notes.begin(), part.notes.end());
     info.flops += part.flops;
     info.bytes += part.bytes - bytes_moved(plan, {reads(step), writes(step)});  // its weights
   }

@@ -12,6 +12,13 @@ LayerInfo layer_info(const Plan& plan, const Group& group);
 
 /// [N, H, W, K]: the shape of a convolution's result.
 Shape result_shape(const ConvStep& conv);
+/// The shape that an operator which has stores gives its result.
+Shape operator_shape(const OpStep& step);
+/// How its stores see that, and the same for any heavy step.
+Shape result_shape(const OpStep& step);
+Shape result_shape(const Step& step);
+/// How stores see an operator's result of that shape.
+Shape with_four_axes(Shape shape);
 
 /// The type in which a buffer's elements are computed.
 constexpr DataType computed_type(DataType stored) { return stored == DataType::float16 ? DataType::float32 : stored; }

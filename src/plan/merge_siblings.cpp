@@ -115,9 +115,14 @@ void merge_siblings(Draft& draft) {
     const auto* conv = draft.get<ConvStep>(id);
     if (conv == nullptr) continue;
     const std::vector<StepId> family = can_merge(*conv) ? family_of(draft, id) : std::vector{id};
-    Step step = family.size() > 1 ? merged(draft, family) : draft.step(id);
-    join_stores(std::get<ConvStep>(step.work).stores);
-    for (const StepId member : family) draft.remove(member);
+    if (family.size() > 1) {
+      Step step = merged(draft, family);
+      for (const StepId member : family) draft.remove(member);
+      draft.replace(id, std::move(step));
+      join_buffers(draft, id);
+    }
+    Step step = draft.step(id);
+    join_stores(*stores_of(step));
     draft.replace(id, std::move(step));
   }
 }

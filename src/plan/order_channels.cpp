@@ -84,7 +84,9 @@ class Reordering {
   std::optional<ChannelOrder> gather_writes(const View& channels) {
     std::vector<Use> writers = draft_.writers(channels);
     const auto is_dense = [](const Use& use) { return has_adjacent_channels(*use.view); };
-    const auto is_plain = [](const Use& use) { return use.store != nullptr && use.store->blocks == 1; };
+    const auto is_plain = [&](const Use& use) {
+      return draft_.get<ConvStep>(use.step) != nullptr && use.store->blocks == 1;
+    };
     if (std::all_of(writers.begin(), writers.end(), is_dense) ||
         !std::all_of(writers.begin(), writers.end(), is_plain)) {
       return std::nullopt;

@@ -30,7 +30,7 @@ enum class Inlining {
 
 /// Computes maps inside the maps that read them. Returns whether anything changed.
 bool inline_maps(Draft& draft, Inlining inlining);
-/// Turns maps into stores of the convolutions that they read. Returns whether anything changed.
+/// Turns maps into stores of the heavy steps that they read. Returns whether anything changed.
 bool sink_maps(Draft& draft);
 
 /// Reorders the channels between convolutions, so that stores take and write neighbours.
@@ -40,6 +40,10 @@ void order_channels(Draft& draft);
 void merge_maps(Draft& draft);
 /// Makes one convolution of those that read the same view through the same window, and one store of neighbours.
 void merge_siblings(Draft& draft);
+
+/// For merge_siblings(): puts a convolution's plain results, such as queries, keys and values, side by side in one
+/// buffer.
+void join_buffers(Draft& draft, StepId id);
 
 /// Moves what is still used of a buffer, where fusion has left holes in it, to a smaller one.
 void trim_buffers(Draft& draft);

@@ -29,9 +29,9 @@ struct MapStep {
   Formula formula;
 };
 
-/// Takes some of a convolution's channels to memory. The K channels are seen as `blocks` equal blocks (an anchor each,
-/// in a detector's head), and the store takes the channels from `first` on of every block.
-/// The formula's views have the shape [N, H, W, blocks, channels taken].
+/// Takes some of the channels of a heavy step's result, [N, H, W, K], to memory. The K channels are seen as `blocks`
+/// equal blocks (an anchor each, in a detector's head), and the store takes the channels from `first` on of every
+/// block. The formula's views have the shape [N, H, W, blocks, channels taken].
 struct Store {
   int64_t blocks = 1;
   int64_t first = 0;
@@ -56,11 +56,15 @@ struct ConvStep {
 struct OpStep {
   Op op;
   std::vector<View> inputs, outputs;
+  /// A heavy operator has these in place of outputs: a product of floats, attention, or a normalization of its last
+  /// axis. They see its result with four axes, where leading ones are merged or added.
+  std::vector<Store> stores;
 };
 
 struct Step {
   std::variant<ConvStep, MapStep, OpStep> work;
   std::vector<std::string> sources;  ///< the ONNX nodes that it stands for
+  std::string note;                  ///< see Node
 };
 
 /// What to compute, for no device in particular. The steps are in an order that can be run, and none is empty.
@@ -72,6 +76,14 @@ struct Plan {
 
   DataType type(const View& view) const { return buffers[view.buffer].type; }
 };
+
+/// Null for a map, and empty for another step that is not heavy. `AnyStep` is Step or const Step.
+template <class AnyStep>
+auto* stores_of(AnyStep& step) {
+  auto* conv = std::get_if<ConvStep>(&step.work);
+  auto* other = std::get_if<OpStep>(&step.work);
+  return conv != nullptr ? &conv->stores : other != nullptr ? &other->stores : nullptr;
+}
 
 std::vector<View> reads(const Step& step);
 std::vector<View> writes(const Step& step);

@@ -43,15 +43,17 @@ std::string instruction_text(const Instruction& instruction, const Formula& form
 
 std::string step_text(const Step& step) {
   if (const auto* map = std::get_if<MapStep>(&step.work)) return "Map " + to_string(map->formula);
+  std::string text;
   if (const auto* other = std::get_if<OpStep>(&step.work)) {
     constexpr size_t longest_description = 80;
-    return fmt::format("{} {} <- {} ({})", other->op.name(), listed(other->outputs), listed(other->inputs),
+    text = fmt::format("{} {} <- {} ({})", other->op.name(), listed(other->outputs), listed(other->inputs),
                        other->op.describe().substr(0, longest_description));
+  } else {
+    const auto& conv = std::get<ConvStep>(step.work);
+    text = fmt::format("Conv {} weights {} groups {} {}", to_string(conv.input), to_string(type_of(conv.weights)),
+                       conv.groups, conv.window.describe());
   }
-  const auto& conv = std::get<ConvStep>(step.work);
-  std::string text = fmt::format("Conv {} weights {} groups {} {}", to_string(conv.input),
-                                 to_string(type_of(conv.weights)), conv.groups, conv.window.describe());
-  for (const Store& store : conv.stores) {
+  for (const Store& store : *stores_of(step)) {
     text += fmt::format("\n    blocks {} first {}: {}", store.blocks, store.first, to_string(store.formula));
   }
   return text;

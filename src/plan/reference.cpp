@@ -60,19 +60,22 @@ void run_formula(const Memory& memory, const Formula& formula, const Tensor& sum
   memory.write(formula.destination, is_whole ? result : Op(Expand{shape}).eval({&result, 1})[0]);
 }
 
+/// `view` shows `result` as [N, H, W, K].
+void run_stores(const Memory& memory, const std::vector<Store>& stores, const Tensor& result, const View& view) {
+  const Shape& shape = view.shape;
+  for (const Store& store : stores) {
+    const View blocks = reshaped(view, {shape[0], shape[1], shape[2], store.blocks, shape[3] / store.blocks}).value();
+    const View taken = narrowed(blocks, 4, store.first, store.formula.destination.shape[4]);
+    run_formula(memory, store.formula, read_view(taken, result.type(), result.data()));
+  }
+}
+
 void run_conv(const Memory& memory, const ConvStep& conv) {
   std::vector<Tensor> inputs = {memory.read(transposed(conv.input, {0, 3, 1, 2})), conv.weights, conv.bias};
   if (conv.scale) inputs.push_back(conv.scale);
   const Op op = conv.scale ? Op(Int8Conv{conv.window, conv.groups, conv.input_zero}) : Conv{conv.window, conv.groups};
   const Tensor result = op.eval(inputs)[0];
-
-  const Shape& shape = result.shape();
-  for (const Store& store : conv.stores) {
-    const View blocks = dense_view(0, {shape[0], store.blocks, shape[1] / store.blocks, shape[2], shape[3]});
-    const View taken =
-        narrowed(transposed(blocks, {0, 3, 4, 1, 2}), 4, store.first, store.formula.destination.shape[4]);
-    run_formula(memory, store.formula, read_view(taken, result.type(), result.data()));
-  }
+  run_stores(memory, conv.stores, result, transposed(dense_view(0, result.shape()), {0, 2, 3, 1}));
 }
 
 void run_op(const Memory& memory, const OpStep& step) {
@@ -80,7 +83,8 @@ void run_op(const Memory& memory, const OpStep& step) {
   inputs.reserve(step.inputs.size());
   for (const View& input : step.inputs) inputs.push_back(memory.read(input));
   const std::vector<Tensor> results = step.op.eval(inputs);
-  for (size_t i = 0; i < results.size(); ++i) memory.write(step.outputs[i], results[i]);
+  for (size_t i = 0; i < step.outputs.size(); ++i) memory.write(step.outputs[i], results[i]);
+  if (!step.stores.empty()) run_stores(memory, step.stores, results[0], dense_view(0, result_shape(step)));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/attention.h"
 #include "plan/formulas.h"
 #include "plan/phases.h"
 #include "plan/step_views.h"
@@ -22,13 +23,18 @@ std::optional<View> after_copy(const View& view, const Formula& copy) {
   return moved;
 }
 
-bool can_run(const Draft& draft, const Step& step) {
-  const auto* conv = std::get_if<ConvStep>(&step.work);
-  if (conv == nullptr) return true;
-  for (const Store& store : conv->stores) {
-    if (!suits_conv_store(draft, store)) return false;
+/// Whether `step` runs as well as `old`, of which it has some views moved.
+bool can_run(const Draft& draft, const Step& step, const Step& old) {
+  const std::vector<Store>* stores = stores_of(step);
+  if (stores == nullptr) return true;
+  if (!std::all_of(stores->begin(), stores->end(), [&](const Store& store) { return suits_store(draft, store); }))
+    return false;
+  if (const auto* conv = std::get_if<ConvStep>(&step.work)) return suits_conv_input(draft, conv->input, conv->operand);
+  const auto &now = std::get<OpStep>(step.work), &before = std::get<OpStep>(old.work);
+  for (size_t i = 0; i < 3 && now.op.as<Attention>() != nullptr; ++i) {
+    if (suits_attention_input(draft, before.inputs[i]) && !suits_attention_input(draft, now.inputs[i])) return false;
   }
-  return suits_conv_input(draft, conv->input, conv->operand);
+  return true;
 }
 
 /// `copy` is coalesced. Kernels rely on neighbours in memory, so a copy that transposes them must stay a step.
@@ -57,7 +63,7 @@ bool relocate(Draft& draft, const Formula& copy, StepId id = -1) {
       fits = moved.has_value();
       if (moved) view = *moved;
     });
-    if (!fits || !can_run(draft, step)) return false;
+    if (!fits || !can_run(draft, step, draft.step(other))) return false;
   }
   if (draft.keeps_rounding(from)) draft.keep_rounding(copy.destination);
   for (auto& [other, step] : changed) draft.replace(other, std::move(step));
@@ -81,6 +87,31 @@ void elide_copies(Draft& draft) {
     if (map == nullptr || !is_copy(map->formula)) continue;
     const Formula copy = coalesced(map->formula, map->formula.operands[0]);
     if (may_elide(draft, copy) && relocate(draft, copy, id)) draft.remove(id);
+  }
+}
+
+void join_buffers(Draft& draft, StepId id) {
+  const std::vector<Store> stores = draft.get<ConvStep>(id)->stores;
+  const Buffer& first = draft.buffer(stores[0].formula.destination);
+  int64_t channels = 0;
+  for (const Store& store : stores) {
+    const View& view = store.formula.destination;
+    const Buffer& buffer = draft.buffer(view);
+    const bool fills_buffer = buffer.kind == Buffer::Kind::scratch &&
+                              are_equivalent(view, dense_view(view.buffer, view.shape)) &&
+                              view.count() == element_count(buffer.shape);
+    if (!fills_buffer || store.formula.code.size() > 1 || store.blocks > 1 || store.first != channels) return;
+    if (buffer.type != first.type || draft.keeps_rounding(view) || view.shape.back() % 8 != 0) return;
+    channels += view.shape.back();
+  }
+  Shape shape = stores[0].formula.destination.shape;
+  shape.back() = channels;
+  const View whole = dense_view(draft.add_buffer({.type = first.type, .shape = shape}), shape);
+  for (const Store& store : stores) {
+    const View& from = store.formula.destination;
+    relocate(draft, coalesced({.operands = {from},
+                               .destination = narrowed(whole, from.rank() - 1, store.first, from.shape.back())},
+                              from));
   }
 }
 

@@ -20,11 +20,11 @@ class Sinker {
  public:
   Sinker(Draft& draft, StepId map) : draft_(draft), map_(map) {}
 
-  /// `host` is the convolution that takes all of it, or -1 for the last one that each piece reads.
+  /// `host` is the heavy step that takes all of it, or -1 for the last one that each piece reads.
   bool run(StepId host) {
     if (!place(draft_.get<MapStep>(map_)->formula, host) || stores_.empty() || leftovers_.size() > 1) return false;
-    for (const auto& [conv, stores] : stores_) {
-      if (draft_.get<ConvStep>(conv)->stores.size() + stores.size() > most_stores) return false;
+    for (const auto& [heavy, stores] : stores_) {
+      if (stores_of(draft_.step(heavy))->size() + stores.size() > most_stores) return false;
     }
     if (waits_ && (stores_.size() > 1 || !can_wait(stores_.begin()->first))) return false;
     commit();
@@ -36,8 +36,8 @@ class Sinker {
     return operand.buffer == sum_buffer ? std::vector<Use>() : draft_.writers(operand);
   }
 
-  /// The last convolution that writes any of the operands, or -1.
-  StepId last_conv(const Formula& formula) const {
+  /// The last heavy step that writes any of the operands, or -1.
+  StepId last_heavy(const Formula& formula) const {
     StepId last = -1;
     for (const View& operand : formula.operands) {
       for (const Use& writer : writers(operand)) {
@@ -47,53 +47,53 @@ class Sinker {
     return last;
   }
 
-  /// The first operand that `conv` writes some of, or -1.
-  int operand_from(StepId conv, const Formula& formula) const {
+  /// The first operand that `heavy` writes some of, or -1.
+  int operand_from(StepId heavy, const Formula& formula) const {
     for (int operand = 0; operand < std::ssize(formula.operands); ++operand) {
       for (const Use& writer : writers(formula.operands[operand])) {
-        if (writer.step == conv) return operand;
+        if (writer.step == heavy) return operand;
       }
     }
     return -1;
   }
 
-  /// Finds a place for a piece of the map. `host` is the convolution that must take it, or -1.
+  /// Finds a place for a piece of the map. `host` is the heavy step that must take it, or -1.
   bool place(const Formula& formula, StepId host) {
-    const StepId conv = host >= 0 ? host : last_conv(formula);
-    if (conv < 0) {
+    const StepId heavy = host >= 0 ? host : last_heavy(formula);
+    if (heavy < 0) {
       leftovers_.push_back(formula);
       return true;
     }
-    const int operand = operand_from(conv, formula);
-    if (operand < 0) return attach(formula, conv);
+    const int operand = operand_from(heavy, formula);
+    if (operand < 0) return attach(formula, heavy);
     if (++cuts_ > most_cuts || draft_.keeps_rounding(formula.operands[operand])) return false;
     const std::optional<std::vector<Piece>> pieces = cut_by_writers(draft_, formula, operand);
     if (!pieces) return false;
-    const Shape result = result_shape(*draft_.get<ConvStep>(conv));
+    const Shape result = result_shape(draft_.step(heavy));
     return std::all_of(pieces->begin(), pieces->end(), [&](const Piece& piece) {
-      if (piece.writer.step != conv) return place(piece.formula, host);
+      if (piece.writer.step != heavy) return place(piece.formula, host);
       const Formula producer = rebased(as_formula(*piece.writer.store, result), piece.in_writer);
-      return place(substituted(piece.formula, operand, producer), conv);
+      return place(substituted(piece.formula, operand, producer), heavy);
     });
   }
 
-  bool attach(const Formula& formula, StepId conv) {
-    const Shape result = result_shape(*draft_.get<ConvStep>(conv));
+  bool attach(const Formula& formula, StepId heavy) {
+    const Shape result = result_shape(draft_.step(heavy));
     std::optional<std::vector<Store>> stores = as_stores(formula, result);
     if (!stores || !is_small(formula)) return false;
     for (const View& operand : formula.operands) {
-      for (const Use& writer : writers(operand)) waits_ = waits_ || draft_.runs_before(conv, writer.step);
+      for (const Use& writer : writers(operand)) waits_ = waits_ || draft_.runs_before(heavy, writer.step);
     }
     for (Store& store : *stores) {
-      if (!suits_conv_store(draft_, store)) return false;
-      stores_[conv].push_back(std::move(store));
+      if (!suits_store(draft_, store)) return false;
+      stores_[heavy].push_back(std::move(store));
     }
     return true;
   }
 
-  /// Whether the convolution can run as late as the map does.
-  bool can_wait(StepId conv) const {
-    for (const Store& store : draft_.get<ConvStep>(conv)->stores) {
+  /// Whether the heavy step can run as late as the map does.
+  bool can_wait(StepId heavy) const {
+    for (const Store& store : *stores_of(draft_.step(heavy))) {
       for (const Use& reader : draft_.readers(store.formula.destination)) {
         if (reader.step != map_ && draft_.time(reader.step) <= draft_.time(map_)) return false;
       }
@@ -106,7 +106,7 @@ class Sinker {
     draft_.remove(map_);
     for (auto& [id, stores] : stores_) {
       Step step = draft_.step(id);
-      std::vector<Store>& all = std::get<ConvStep>(step.work).stores;
+      std::vector<Store>& all = *stores_of(step);
       all.insert(all.end(), stores.begin(), stores.end());
       add_sources(step.sources, map.sources);
       draft_.replace(id, std::move(step));
@@ -119,12 +119,12 @@ class Sinker {
   Draft& draft_;
   StepId map_;
   std::map<StepId, std::vector<Store>> stores_;
-  std::vector<Formula> leftovers_;  ///< the pieces that read no convolution
-  bool waits_ = false;              ///< whether a store reads what is written after its convolution
+  std::vector<Formula> leftovers_;  ///< the pieces that read no heavy step
+  bool waits_ = false;              ///< whether a store reads what is written after its heavy step
   int cuts_ = 0;
 };
 
-/// The last convolution that a map reads may be unable to take it where another can, as in `conv(x) +
+/// The last heavy step that a map reads may be unable to take it where another can, as in `conv(x) +
 /// upsample(conv(y))`.
 bool sink(Draft& draft, StepId id) {
   if (Sinker(draft, id).run(-1)) return true;

@@ -9,27 +9,29 @@ namespace kiln {
 
 template <class AnyStep, class Visit>
 void for_each_read(AnyStep& step, Visit&& visit) {
-  if (auto* conv = std::get_if<ConvStep>(&step.work)) {
-    visit(conv->input);
-    for (auto& store : conv->stores) {
-      for (auto& operand : store.formula.operands) visit(operand);
-    }
-  } else if (auto* map = std::get_if<MapStep>(&step.work)) {
+  if (auto* map = std::get_if<MapStep>(&step.work)) {
     for (auto& operand : map->formula.operands) visit(operand);
-  } else {
-    for (auto& input : std::get<OpStep>(step.work).inputs) visit(input);
+    return;
+  }
+  if (auto* conv = std::get_if<ConvStep>(&step.work)) visit(conv->input);
+  if (auto* other = std::get_if<OpStep>(&step.work)) {
+    for (auto& input : other->inputs) visit(input);
+  }
+  for (auto& store : *stores_of(step)) {
+    for (auto& operand : store.formula.operands) visit(operand);
   }
 }
 
 template <class AnyStep, class Visit>
 void for_each_write(AnyStep& step, Visit&& visit) {
-  if (auto* conv = std::get_if<ConvStep>(&step.work)) {
-    for (auto& store : conv->stores) visit(store.formula.destination);
-  } else if (auto* map = std::get_if<MapStep>(&step.work)) {
+  if (auto* map = std::get_if<MapStep>(&step.work)) {
     visit(map->formula.destination);
-  } else {
-    for (auto& output : std::get<OpStep>(step.work).outputs) visit(output);
+    return;
   }
+  if (auto* other = std::get_if<OpStep>(&step.work)) {
+    for (auto& output : other->outputs) visit(output);
+  }
+  for (auto& store : *stores_of(step)) visit(store.formula.destination);
 }
 
 template <class AnyStep, class Visit>

@@ -3,14 +3,17 @@
 
 #include "graph/constants.h"
 #include "graph/rewriter.h"
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 #include "ops/resample.h"
 #include "plan/formulas.h"
 #include "plan/layer_info.h"
 #include "plan/phases.h"
+#include "plan/stores.h"
 #include "plan/views.h"
 
 namespace kiln {
@@ -81,7 +84,7 @@ class Translator {
 
   template <class Work>
   void emit(Work work, int time) {
-    draft_.add({std::move(work), sources_}, time);
+    draft_.add({std::move(work), sources_, std::is_same_v<Work, MapStep> ? "" : note_}, time);
   }
 
   void copy(const View& from, const View& to, int time) {
@@ -112,6 +115,7 @@ class Translator {
 
   void translate_node(const Node& node) {
     sources_ = node.sources;
+    note_ = node.note;
     const auto is_empty = [&](ValueId id) { return graph_.type(id).count() == 0; };
     if (std::all_of(node.outputs.begin(), node.outputs.end(), is_empty)) {
       for (const ValueId id : node.outputs) allocate(id, row_major(graph_.type(id).rank()));
@@ -122,7 +126,7 @@ class Translator {
       translate_reshape(node, reshape->shape);
     } else if (const auto* concat = node.op.as<Concat>()) {
       translate_concat(node, concat->axis);
-    } else if (!translate_elementwise(node) && !translate_conv(node)) {
+    } else if (!translate_elementwise(node) && !translate_conv(node) && !translate_heavy(node)) {
       translate_other(node);
     }
   }
@@ -180,6 +184,16 @@ class Translator {
     return true;
   }
 
+  /// A row-major copy whose rows are padded to the backend's alignment.
+  View aligned_copy(const View& given, DataType type) {
+    Shape padded = given.shape;
+    padded.back() =
+        round_up(padded.back(), ceil_div(draft_.traits().pixel_alignment, static_cast<int64_t>(size_of(type))));
+    View result = narrowed(scratch(type, padded, row_major(given.rank())), given.rank() - 1, 0, given.shape.back());
+    copy(given, result, now());
+    return result;
+  }
+
   /// `id` as [N, H, W, C], where a convolution can read it.
   View conv_input(ValueId id, DataType operand) {
     const View given = transposed(view_of(id), channels_last(picture_rank));
@@ -187,11 +201,7 @@ class Translator {
     const auto [entry, is_new] = conv_inputs_.try_emplace({id, operand});
     if (is_new) {
       const bool narrows = operand == DataType::float16 && graph_.type(id).type == DataType::float32;
-      const DataType type = narrows ? DataType::float16 : graph_.type(id).type;
-      Shape padded = given.shape;
-      padded[3] = round_up(padded[3], ceil_div(draft_.traits().pixel_alignment, static_cast<int64_t>(size_of(type))));
-      entry->second = narrowed(scratch(type, padded, row_major(picture_rank)), 3, 0, given.shape[3]);
-      copy(given, entry->second, now());
+      entry->second = aligned_copy(given, narrows ? DataType::float16 : graph_.type(id).type);
     }
     return entry->second;
   }
@@ -226,6 +236,50 @@ class Translator {
     return true;
   }
 
+  /// Makes the step write `id`, through one plain store. Axis i of its result is axis `axes[i]` of the value, and lies
+  /// in memory by `order` where stores can express that.
+  void emit_heavy(OpStep step, ValueId id, const AxisOrder& axes, AxisOrder order) {
+    const Shape shape = permuted(graph_.shape(id), axes);
+    Shape stored = with_four_axes(shape);
+    stored.insert(stored.begin() + store_block_axis, 1);
+    if (!reshaped(dense_view(0, shape, order), stored)) order = row_major(std::ssize(shape));
+    for (int& axis : order) axis = axes[axis];
+    const View destination = reshaped(transposed(allocate(id, order), axes), stored).value();
+    step.stores = {{.formula = {.code = {{.kind = Instruction::Kind::sum}}, .destination = destination}}};
+    emit(std::move(step), now());
+  }
+
+  bool translate_heavy(const Node& node) {
+    const auto is_plain = [&](ValueId id) {
+      return graph_.type(id).type == DataType::float32 && graph_.type(id).count() > 0;
+    };
+    if (!std::all_of(node.inputs.begin(), node.inputs.end(), is_plain)) return false;
+    OpStep step{.op = node.op};
+    for (const ValueId id : node.inputs) step.inputs.push_back(view_of(id));
+    const ValueId result = node.outputs[0];
+    const int rank = graph_.type(result).rank();
+    AxisOrder axes = row_major(rank), order = axes;
+    if (const auto* normalize = node.op.as<Normalize>()) {
+      axes = memory_order(step.inputs[0]);
+      if (normalize->axes.size() != 1 || step.inputs[0].strides[normalize->axes[0]] != 1) return false;
+      std::erase(axes, normalize->axes[0]);
+      axes.push_back(normalize->axes[0]);
+      step = {Normalize{{rank - 1}, normalize->epsilon}, {transposed(step.inputs[0], axes)}};
+    } else if (node.op.as<Attention>() != nullptr || node.op.as<DeformableAttention>() != nullptr) {
+      // A token's heads lie side by side, as the next layer takes them.
+      if (rank > 2) std::swap(order[rank - 3], order[rank - 2]);
+      if (rank == 3 && step.inputs[0].strides[0] > step.inputs[0].strides[1]) order = axes;
+      for (size_t i = 0; i < 3 && node.op.as<Attention>() != nullptr && half_.multiplied[result]; ++i) {
+        if (!suits_attention_input(draft_, step.inputs[i]))
+          step.inputs[i] = aligned_copy(step.inputs[i], DataType::float16);
+      }
+    } else if (node.op.as<MatMul>() == nullptr) {
+      return false;
+    }
+    emit_heavy(std::move(step), result, axes, order);
+    return true;
+  }
+
   void translate_other(const Node& node) {
     OpStep step{.op = node.op};
     for (const ValueId id : node.inputs) step.inputs.push_back(view_of(id));
@@ -244,6 +298,7 @@ class Translator {
   HalfValues half_;
   std::map<std::pair<ValueId, DataType>, View> conv_inputs_;
   std::vector<std::string> sources_;
+  std::string note_;
 };
 
 }  // namespace

@@ -60,13 +60,8 @@ void verify_conv_input(const Plan& plan, const ConvStep& conv, const PlanTraits&
   require(has_aligned_pixels(input, buffer.type, traits.pixel_alignment), "an input with aligned pixels");
 }
 
-void verify_conv(const Plan& plan, const ConvStep& conv, const PlanTraits& traits) {
-  verify_conv_input(plan, conv, traits);
-  require(conv.weights.type() == computed_type(plan.type(conv.input)), "weights of the input's type");
-  require(conv.weights.shape()[1] * conv.groups == conv.input.shape[3], "weights for the input's channels");
-  require(!conv.stores.empty(), "a store");
-  const Shape result = result_shape(conv);
-  for (const Store& store : conv.stores) {
+void verify_stores(const Plan& plan, const std::vector<Store>& stores, const Shape& result) {
+  for (const Store& store : stores) {
     verify_formula(plan, store.formula);
     const View& destination = store.formula.destination;
     const int64_t taken = destination.shape.back();
@@ -79,8 +74,20 @@ void verify_conv(const Plan& plan, const ConvStep& conv, const PlanTraits& trait
   }
 }
 
+void verify_conv(const Plan& plan, const ConvStep& conv, const PlanTraits& traits) {
+  verify_conv_input(plan, conv, traits);
+  require(conv.weights.type() == computed_type(plan.type(conv.input)), "weights of the input's type");
+  require(conv.weights.shape()[1] * conv.groups == conv.input.shape[3], "weights for the input's channels");
+  require(!conv.stores.empty(), "a store");
+  verify_stores(plan, conv.stores, result_shape(conv));
+}
+
 void verify_op(const Plan& plan, const OpStep& step) {
   const std::vector<TensorType> types = step.op.infer(operand_types(plan, step));
+  if (!step.stores.empty()) {
+    require(step.outputs.empty() && types.size() == 1, "stores in the place of one output");
+    return verify_stores(plan, step.stores, result_shape(step));
+  }
   require(types.size() == step.outputs.size(), "a view for each result");
   for (size_t i = 0; i < types.size(); ++i) {
     require(types[i].shape == step.outputs[i].shape, "views of the results' shapes");
@@ -95,7 +102,7 @@ void verify_step(const Plan& plan, const Step& step, const PlanTraits& traits) {
   } else if (const auto* map = std::get_if<MapStep>(&step.work)) {
     verify_formula(plan, map->formula);
     for (const Instruction& instruction : map->formula.code) {
-      require(instruction.kind != Instruction::Kind::sum, "no sum outside a convolution");
+      require(instruction.kind != Instruction::Kind::sum, "no sum outside a store");
     }
   } else {
     verify_op(plan, std::get<OpStep>(step.work));

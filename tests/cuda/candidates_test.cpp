@@ -1,4 +1,5 @@
 #include "cuda/every_candidate.h"
+#include "ops/attention.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
 #include "support/cases.h"
@@ -56,6 +57,11 @@ std::vector<GraphCase> inner_layers() {
                        return net.finish({net.int8_conv(y, 8, square_window(1))});
                      }});
   }
+  // Every block has several tiles of queries, and its stages are refilled.
+  cases.push_back(wired("attention", {9, 330, 16}, [](Net& net, ValueId x) -> Net::Values {
+    const auto heads = [&] { return net.transpose(net.reshape(net.linear(x, 384), {9, 330, 12, 32}), {0, 2, 1, 3}); };
+    return {net.linear(net.graph.add(Attention{0.5F}, {heads(), heads(), heads()}), 8)};
+  }));
   // A fused pointwise convolution that takes a part of the results, which others read too.
   cases.push_back(wired("partly_fused", {2, 24, 37, 41}, [](Net& net, ValueId x) -> Net::Values {
     const ValueId both = net.layer(x, 80, 3);
@@ -116,6 +122,17 @@ TEST_P(InnerLayers, MatchTheReference) {
   KILN_NEEDS_GPU();
   for (const bool dynamic : {false, true}) {
     check_every_candidate(GetParam().make(), {.dynamic = dynamic, .candidates = dynamic ? 3 : 6});
+  }
+}
+
+TEST(Multicast, MatchesTheReference) {
+  KILN_NEEDS_GPU();
+  for (const Window& window : {square_window(1), square_window(3), square_window(3, 2)}) {
+    Net net;
+    const ValueId x = net.relu(net.input({3, window.kernel[0] == 1 ? 1096 : 136, 57, 61}));
+    const Graph graph = net.finish({net.conv(net.relu(net.conv(x, 384, window)), 8)});
+    for (const char* part : {"multicast=a", "multicast=b"})
+      check_every_candidate(graph, {.candidates = 5, .named = part});
   }
 }
 

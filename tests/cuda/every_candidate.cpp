@@ -58,8 +58,9 @@ Image with_views(Image image, Image& from, const std::vector<View>& views, const
   return image;
 }
 
-std::vector<Implementation> spread_of(Task& task, size_t count, Random& random) {
-  const Candidates candidates = task.offers().candidates;
+std::vector<Implementation> spread_of(Task& task, size_t count, std::string_view named, Random& random) {
+  Candidates candidates = task.offers().candidates;
+  std::erase_if(candidates, [&](const Candidate& each) { return each.name.find(named) == std::string::npos; });
   count = std::min(count, candidates.size());
   std::vector<Implementation> drafts;
   for (size_t i = 0; i < count; ++i) {
@@ -171,7 +172,7 @@ void check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   std::vector<const DraftLaunch*> launches;
   for (Task& task : tasks) {
     const int count = check.candidates * number_from_environment("KILN_TEST_BREADTH", 1);
-    for (const Implementation& draft : drafts.emplace_back(spread_of(task, count, random))) {
+    for (const Implementation& draft : drafts.emplace_back(spread_of(task, count, check.named, random))) {
       for (const DraftLaunch& each : draft.launches) launches.push_back(&each);
     }
   }

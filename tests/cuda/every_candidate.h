@@ -19,6 +19,7 @@ struct CandidateCheck {
   bool half = true;
   bool dynamic = false;
   int candidates = 4;  ///< of each step, spread over all that are offered; $KILN_TEST_BREADTH multiplies it
+  std::string named;   ///< what their names must contain
 };
 
 /// Runs candidates of each step of the graph's plan on the GPU, twice. Their results must be the reference's, the

@@ -1,4 +1,4 @@
-"""Values past FP16's range, and weights that are no numbers. On a GPU the results must be ONNX Runtime's all the same."""
+"""Values past FP16's range, where a GPU must still give ONNX Runtime's results, and weights that are no numbers."""
 
 import os
 

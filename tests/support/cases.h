@@ -17,5 +17,6 @@ GraphCase wired(std::string name, const Shape& shape, std::function<Net::Values(
 std::vector<GraphCase> convolution_cases();
 std::vector<GraphCase> block_cases();
 std::vector<GraphCase> operator_cases();
+std::vector<GraphCase> attention_cases();
 
 }  // namespace kiln::test

@@ -20,7 +20,8 @@ const std::vector<GraphCase>& graph_suite() {
         {"yolov8", [] { return small_yolov8({2, 3, 24, 40}); }},
         {"int8_detector", [] { return small_int8_detector({2, 3, 20, 28}); }},
     };
-    for (const std::vector<GraphCase>& more : {convolution_cases(), block_cases(), operator_cases()}) {
+    for (const std::vector<GraphCase>& more :
+         {convolution_cases(), block_cases(), operator_cases(), attention_cases()}) {
       cases.insert(cases.end(), more.begin(), more.end());
     }
     return cases;

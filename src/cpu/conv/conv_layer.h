@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cpu/conv/epilogue.h"
 #include "cpu/conv/weights.h"
+#include "cpu/epilogue.h"
 
 namespace kiln::cpu {
 
@@ -39,7 +39,7 @@ class ConvLayer : public Layer {
         bias(layout.by_column(parts.conv.bias)),
         input_(parts.plan, with_axes(parts.conv.input, {}), Slab::no_axis, Slab::no_axis),
         weights_(parts.weights),
-        epilogue_(parts.plan, parts.conv, machine.kernels()),
+        epilogue_(parts.plan, parts.conv.stores, parts.conv.weights.shape()[0], machine.kernels()),
         epilogue_at_(scratch().add<char>(epilogue_.scratch_bytes())) {}
 
   /// The input's element at an offset from its first.

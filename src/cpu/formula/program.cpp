@@ -208,6 +208,10 @@ void Program::run(Bases bases, Region region, Matrix sums, char* scratch) const 
     const auto matrix = [&](int slab) { return slabs_[slab].at(bases, region.outer, region.row, region.column); };
     if (try_plain_copy(first.kind == Kind::sum ? sums : matrix(first.args[0] + 1), matrix(0), region.extent)) return;
   }
+  for (; region.extent.columns > capacity; region.extent.columns -= capacity, region.column += capacity) {
+    run(bases, {region.outer, region.row, region.column, {region.extent.rows, capacity}}, sums, scratch);
+    if (sums.data != nullptr) sums.data = static_cast<float*>(sums.data) + capacity;
+  }
   const int64_t fitting = capacity / region.extent.columns;
   const int64_t piece =
       fitting > max_lanes ? fitting / max_lanes * max_lanes : fitting;  // whole squares transpose best

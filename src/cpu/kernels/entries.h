@@ -12,6 +12,7 @@ Finish find_finish(const PostOps& post_ops);
 VectorFunction find_vector_function(ScalarOp op);
 void copy_matrix(const Matrix& from, const Matrix& to, Extent extent);
 void work_on_lines(const Lines& lines);
+void advance_softmax(const SoftmaxBlock& block);
 void blend_pixel(const Blend& blend);
 WinogradKernels find_winograd(int form);
 

@@ -145,6 +145,17 @@ struct Lines {
   float epsilon = 0;              ///< for normalize
 };
 
+/// One query's scores for a block of keys, in a softmax that goes on from block to block.
+struct SoftmaxBlock {
+  float* scores = nullptr;  ///< become exp(scale * score + bias - top)
+  int64_t keys = 0;
+  float scale = 1;
+  const float* bias = nullptr;
+  float *top = nullptr, *total = nullptr;  ///< the largest score so far, and the sum of the exponentials
+  float* sums = nullptr;                   ///< of the values so far, which are rescaled to the new top
+  int64_t width = 0;
+};
+
 /// One pixel as the weighted sum, or the maximum, of some others. Offsets and strides count elements.
 struct Blend {
   DataType type = DataType::float32;  ///< or a byte
@@ -192,6 +203,7 @@ struct Kernels {
   /// One side is float32. A float that goes to a byte is whole and in range.
   void (*copy)(const Matrix& from, const Matrix& to, Extent extent);
   void (*work_on_lines)(const Lines&);
+  void (*advance_softmax)(const SoftmaxBlock&);
   void (*blend)(const Blend&);
   WinogradKernels (*winograd)(int form);
 };

@@ -83,6 +83,21 @@ void normalize(const Lines& lines) {
 
 }  // namespace
 
+void advance_softmax(const SoftmaxBlock& block) {
+  const Lines scores{.data = block.scores, .length = block.keys};
+  for (int64_t at = 0; at < block.keys; at += lanes) {
+    store(block.scores + at,
+          fma(load(block.scores + at), splat(block.scale), block.bias != nullptr ? load(block.bias + at) : Floats{}));
+  }
+  const Floats top = larger(max_of(scores), splat(*block.top));
+  const Floats base = top == -infinity ? Floats{} : top;  // keys that are not masked may follow
+  const Floats factor = exp(*block.top - base);
+  change_each(scores, [&](Floats x) KILN_LAMBDA { return exp(x - base); });
+  change_each({.data = block.sums, .length = block.width}, [&](Floats x) KILN_LAMBDA { return x * factor; });
+  *block.total = *block.total * factor[0] + sum_of(scores)[0];
+  *block.top = top[0];
+}
+
 void work_on_lines(const Lines& lines) {
   switch (lines.work) {
     case Lines::Work::sum:

@@ -13,6 +13,7 @@ extern const Kernels kernels = {
     .vector_function = find_vector_function,
     .copy = copy_matrix,
     .work_on_lines = work_on_lines,
+    .advance_softmax = advance_softmax,
     .blend = blend_pixel,
     .winograd = find_winograd,
 };

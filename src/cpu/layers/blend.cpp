@@ -1,18 +1,12 @@
 // The layers whose pixels are each the weighted sum, or the maximum, of some input pixels.
 
-#include <cmath>
-
+#include "cpu/layers/bilinear.h"
 #include "cpu/layers/layers.h"
 #include "ops/pool.h"
 #include "ops/resample.h"
 
 namespace kiln::cpu {
 namespace {
-
-struct Tap {
-  int64_t offset = 0;
-  float weight = 1;
-};
 
 /// The taps of each output position along an axis.
 struct AxisFilter {
@@ -170,32 +164,15 @@ class BilinearGridSample final : public Layer {
   }
 
  private:
-  /// A tap in the padding of zeros gets the weight 0.
-  std::array<Tap, 2> neighbours(float coordinate, int64_t size, int64_t stride) const {
-    const auto extent = static_cast<float>(size);
-    const float pixel = op_.align_corners ? (coordinate + 1) / 2 * (extent - 1) : ((coordinate + 1) * extent - 1) / 2;
-    const bool has_zeros = op_.padding == GridSample::Padding::zeros;
-    const float near = std::isnan(pixel) ? -1 : std::clamp(pixel, -1.F, extent);
-    const float below = std::floor(near);
-    const auto tap = [&](int64_t at, float weight) {
-      const int64_t inside = std::clamp<int64_t>(at, 0, size - 1);
-      return Tap{inside * stride, has_zeros && inside != at ? 0 : weight};
-    };
-    return {tap(static_cast<int64_t>(below), 1 - (near - below)), tap(static_cast<int64_t>(below) + 1, near - below)};
-  }
-
   void sample(Bases bases, int64_t row, int64_t point) const {
     const auto* coordinates = static_cast<const float*>(grid_.at(bases, row, point).data);
     std::array<int64_t, 4> offsets{};
     std::array<float, 4> weights{};
     int64_t count = 0;
-    for (const Tap& y : neighbours(coordinates[grid_.column_stride], input_.extent.rows, input_.row_stride)) {
-      for (const Tap& x : neighbours(coordinates[0], input_.extent.columns, input_.column_stride)) {
-        if (y.weight == 0 || x.weight == 0) continue;
-        offsets[count] = y.offset + x.offset;
-        weights[count++] = y.weight * x.weight;
-      }
-    }
+    for_each_bilinear_tap(op_, input_, coordinates[0], coordinates[grid_.column_stride], [&](const Tap& tap) {
+      offsets[count] = tap.offset;
+      weights[count++] = tap.weight;
+    });
     kernel_({.source = input_.at(bases, row / height_).data,
              .source_stride = channel_stride_,
              .offsets = offsets.data(),

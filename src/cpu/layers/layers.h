@@ -10,7 +10,11 @@ LayerPtr make_map(const Plan& plan, const MapStep& step, const Machine& machine)
 LayerPtr make_blend(const Plan& plan, const OpStep& step, const Machine& machine);
 /// Reduce, Softmax, SoftmaxMean and Normalize.
 LayerPtr make_lines(const Plan& plan, const OpStep& step, const Machine& machine);
+/// Normalize, where it has stores.
+LayerPtr make_normalize(const Plan& plan, const OpStep& step, const Machine& machine);
 LayerPtr make_matmul(const Plan& plan, const OpStep& step, const Machine& machine);
+LayerPtr make_attention(const Plan& plan, const OpStep& step, const Machine& machine);
+LayerPtr make_deformable_attention(const Plan& plan, const OpStep& step, const Machine& machine);
 /// Gather, GatherElements and GatherND.
 LayerPtr make_gather(const Plan& plan, const OpStep& step, const Machine& machine);
 /// TopK and ArgExtreme.

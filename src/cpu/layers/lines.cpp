@@ -114,7 +114,7 @@ LayerPtr make_lines(const Plan& plan, const OpStep& step, const Machine& machine
   const auto is_narrow_float = [&](const View& view) {
     return is_float(plan.type(view)) && fits_floats(plan.type(view));
   };
-  if (!work || !is_narrow_float(step.outputs[0]) ||
+  if (!work || step.outputs.empty() || !is_narrow_float(step.outputs[0]) ||
       !std::all_of(step.inputs.begin(), step.inputs.end(), is_narrow_float))
     return nullptr;
   return std::make_shared<LineLayer>(plan, step, std::move(*work), machine);

@@ -1,6 +1,8 @@
 #include "ops/matmul.h"
 
+#include "cpu/epilogue.h"
 #include "cpu/layers/layers.h"
+#include "plan/layer_info.h"
 
 namespace kiln::cpu {
 namespace {
@@ -8,25 +10,17 @@ namespace {
 /// A thread packs a panel of the right factor, and takes blocks of the left one's rows past it.
 class MatMulLayer final : public Layer {
  public:
-  MatMulLayer(const Plan& plan, const OpStep& step, const Machine& machine) : kernels_(&machine.kernels()) {
+  MatMulLayer(const Plan& plan, const OpStep& step, const Shape& result, const Machine& machine)
+      : kernels_(&machine.kernels()),
+        left_(broadcast_matrices(plan, step.inputs[0], result)),
+        right_(broadcast_matrices(plan, step.inputs[1], result)),
+        epilogue_(plan, step.stores, result.back(), *kernels_) {
     constexpr int64_t block_rows = 48;
-    const View& result = step.outputs[0];
-    const int rows = result.rank() - 2;
-    const auto slab = [&](View view) {
-      for (int axis = 0; axis < rows; ++axis) {
-        if (std::exchange(view.shape[axis], result.shape[axis]) == 1) view.strides[axis] = 0;
-      }
-      return Slab(plan, view, rows, rows + 1);
-    };
-    left_ = slab(step.inputs[0]);
-    right_ = slab(step.inputs[1]);
-    result_ = slab(result);
-
     const int64_t depth = left_.extent.columns;
-    const Split vectors(ceil_div(result_.extent.columns, machine.lanes()), kernels_->tile_rows.widest());
+    const Split vectors(ceil_div(right_.extent.columns, machine.lanes()), kernels_->tile_rows.widest());
     width_ = vectors.size * machine.lanes();
-    panels_ = Split::exactly(result_.extent.columns, width_);
-    blocks_ = Split::exactly(result_.extent.rows, std::clamp<int64_t>(INT32_MAX / step_bytes / depth, 1, block_rows));
+    panels_ = Split::exactly(right_.extent.columns, width_);
+    blocks_ = Split::exactly(left_.extent.rows, std::clamp<int64_t>(INT32_MAX / step_bytes / depth, 1, block_rows));
     in_place_ = left_.type == DataType::float32 && left_.column_stride == 1 &&
                 std::abs(left_.row_stride) * blocks_.size * step_bytes < INT32_MAX;
     for (int64_t row = 0; row < blocks_.size; ++row) {
@@ -35,12 +29,13 @@ class MatMulLayer final : public Layer {
     panel_at_ = scratch().add<float>(depth * width_);
     block_at_ = scratch().add<float>(in_place_ ? 0 : blocks_.size * depth);
     sums_at_ = scratch().add<float>(blocks_.size * width_);
+    epilogue_at_ = scratch().add<char>(epilogue_.scratch_bytes());
   }
 
   std::string tactic() const override { return "matmul"; }
 
   void run(const Workspace& workspace) const override {
-    workspace.share_out(result_.depth() * panels_.parts * blocks_.parts,
+    workspace.share_out(left_.depth() * panels_.parts * blocks_.parts,
                         [&](int64_t task, Worker& worker) { run_task(workspace.bases, task, worker); });
   }
 
@@ -74,24 +69,26 @@ class MatMulLayer final : public Layer {
                         .sums = sums,
                         .pitch = width,
                         .ahead = worker.scratch});
-    kernels_->copy(float_matrix(sums, width), result_.at(bases, outer, blocks_.first(block), panels_.first(panel)),
-                   extent);
+    const int64_t first_row = outer * left_.extent.rows + blocks_.first(block);
+    epilogue_.run(bases, {sums, width, first_row, extent.rows, panels_.first(panel), extent.columns},
+                  worker.scratch + epilogue_at_);
   }
 
   const Kernels* kernels_;
-  Slab left_, right_, result_;
+  Slab left_, right_;
+  Epilogue epilogue_;
   int64_t width_ = 0;
   Split panels_, blocks_;
   bool in_place_ = false;
   std::vector<int32_t> rows_;
-  int64_t panel_at_ = 0, block_at_ = 0, sums_at_ = 0;
+  int64_t panel_at_ = 0, block_at_ = 0, sums_at_ = 0, epilogue_at_ = 0;
 };
 
 }  // namespace
 
 LayerPtr make_matmul(const Plan& plan, const OpStep& step, const Machine& machine) {
-  if (step.op.as<MatMul>() == nullptr || !has_only_floats(plan, step)) return nullptr;
-  return std::make_shared<MatMulLayer>(plan, step, machine);
+  if (step.op.as<MatMul>() == nullptr || step.stores.empty() || !has_only_floats(plan, step)) return nullptr;
+  return std::make_shared<MatMulLayer>(plan, step, operator_shape(step), machine);
 }
 
 }  // namespace kiln::cpu

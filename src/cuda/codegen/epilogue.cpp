@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cuda/codegen/formula_code.h"
+#include "plan/layer_info.h"
 
 namespace kiln::cuda {
 namespace {
@@ -18,17 +19,24 @@ bool compute_the_same(const Store& a, const Store& b, const Plan& plan) {
          plan.buffers[x.destination.buffer].narrowed == plan.buffers[y.destination.buffer].narrowed;
 }
 
+enum class Form : uint8_t {
+  by_pattern,
+  in_runs,
+  any_width,  ///< the code depends neither on the number of channels nor on alignment
+};
+
 class EpilogueWriter {
  public:
   EpilogueWriter(Stores stores, int64_t channels, KernelBuilder& kernel, const std::optional<Forwarded>& forwarded,
-                 bool in_runs)
+                 Form form)
       : all_(stores),
         channels_(channels),
         kernel_(kernel),
         plan_(kernel.context().plan),
         forwarded_(forwarded),
-        packs_(store_pattern(stores) == StorePattern::packs),
-        in_runs_(in_runs) {}
+        packs_(store_pattern(stores, channels) == StorePattern::packs),
+        in_runs_(form == Form::in_runs),
+        any_width_(form == Form::any_width) {}
 
   std::string write() {
     std::vector<bool> written(all_.size());
@@ -97,15 +105,18 @@ class EpilogueWriter {
   }
 
   /// Opens a scope for the channels that `store` takes, with `block` and `c` counted as its views count them.
-  std::string open_scope(const Store& store) const {
-    const int64_t block_size = channels_ / store.blocks;
+  std::string open_scope(const Store& store) {
+    const auto number = [&](std::string_view name, int64_t value) {
+      return any_width_ ? kernel_.size(fmt::format("scope{}_{}", scopes_, name), value) : std::to_string(value);
+    };
+    const std::string first = number("first", store.first);
     const std::string place =
-        in_runs_
-            ? fmt::format("block = uint32_t(channel.block) % {}, c = channel.within - {}", store.blocks, store.first)
-        : store.blocks == 1 ? fmt::format("block = 0, c = channel - {}", store.first)
-                            : fmt::format("block = channel / {0}, c = channel % {0} - {1}", block_size, store.first);
+        in_runs_ ? fmt::format("block = uint32_t(channel.block) % {}, c = channel.within - {}", store.blocks, first)
+        : store.blocks == 1 ? fmt::format("block = 0, c = channel - {}", first)
+                            : fmt::format("block = channel / {0}, c = channel % {0} - {1}",
+                                          number("block", channels_ / store.blocks), first);
     return fmt::format("  if (const int {}; (ONLY < 0 || ONLY == {}) && block < {} && uint32_t(c) < {}) {{\n", place,
-                       scopes_, store.blocks, store.formula.destination.shape[channel_axis]);
+                       scopes_, store.blocks, number("taken", store.formula.destination.shape[channel_axis]));
   }
 
   /// What happens to the `results` of a store.
@@ -135,9 +146,9 @@ class EpilogueWriter {
       const std::string name = fmt::format("{}in{}", prefix, i);
       const Access from = access(view, name);
       const bool is_constant = plan_.buffers[view.buffer].kind == Buffer::Kind::constant;
-      if (packs_ && !takes_packs(view)) {
+      if (any_width_ ? from.channel_stride != "1" : packs_ && !takes_packs(view)) {
         inputs.operands.push_back(fmt::format("widen({}[i * {}])", from.address, from.channel_stride));
-      } else if (packs_ && is_constant) {
+      } else if (packs_ && is_constant && !any_width_) {
         late_loads += fmt::format("    const auto {} = load_pack<V>({});\n", name, from.address);
         inputs.operands.push_back(name + "[i]");
       } else {
@@ -146,9 +157,10 @@ class EpilogueWriter {
         inputs.operands.push_back(fmt::format("operands.{}[i]", name));
       }
     }
-    if (!early_loads.empty()) fetches_ += open_scope(store) + early_loads + "  }\n";
+    const std::string scope = open_scope(store);
+    if (!early_loads.empty()) fetches_ += scope + early_loads + "  }\n";
 
-    stores_ += open_scope(store) + late_loads;
+    stores_ += scope + late_loads;
     stores_ += fmt::format(
         "    {} results[V];\n#pragma unroll\n    for (int i = 0; i < V; ++i) {{\n{}results[i] = result;\n    }}\n",
         result_type(formula, inputs), formula_code(formula, inputs, kernel_));
@@ -158,7 +170,7 @@ class EpilogueWriter {
     }
     for (const size_t index : alike) stores_ += deliver(index, fmt::format("{}out{}", prefix, index));
     stores_ += "  }\n";
-    takes_ += open_scope(store) + "    return true;\n  }\n";
+    takes_ += scope + "    return true;\n  }\n";
     ++scopes_;
   }
 
@@ -167,7 +179,7 @@ class EpilogueWriter {
   KernelBuilder& kernel_;
   const Plan& plan_;
   const std::optional<Forwarded>& forwarded_;
-  bool packs_, in_runs_;
+  bool packs_, in_runs_, any_width_;
   std::map<Shape, int> offset_slots_;
   std::string offsets_, fetched_members_, fetches_, stores_, takes_, run_start_ = "nullptr";
   int scopes_ = 0;
@@ -183,13 +195,14 @@ bool takes_packs(const View& view) {
   return true;
 }
 
-StorePattern store_pattern(Stores stores) {
+StorePattern store_pattern(Stores stores, int64_t channels) {
   bool packs = true;
   int64_t along_channels = 0, across_channels = 0;
   for (const Store& store : stores) {
     const View& view = store.formula.destination;
     const int64_t taken = view.shape[channel_axis];
-    packs &= store.blocks == 1 && store.first % widest_pack == 0 && taken % widest_pack == 0 && takes_packs(view);
+    packs &= channels / store.blocks % (store.blocks > 1 ? widest_pack : 1) == 0 && store.first % widest_pack == 0 &&
+             taken % widest_pack == 0 && takes_packs(view);
     (taken > 1 && view.strides[channel_axis] == 1 ? along_channels : across_channels) += store.blocks * taken;
   }
   if (packs) return StorePattern::packs;
@@ -216,8 +229,29 @@ int64_t run_length(Stores stores, int64_t channels) {
 
 void add_stores(Stores stores, int64_t channels, KernelBuilder& kernel, const std::optional<Forwarded>& forwarded,
                 bool in_runs) {
-  kernel.constant("STORE_PATTERN", static_cast<int>(store_pattern(stores)));
-  kernel.code(EpilogueWriter(stores, channels, kernel, forwarded, in_runs).write());
+  kernel.constant("STORE_PATTERN", static_cast<int>(store_pattern(stores, channels)));
+  kernel.code(EpilogueWriter(stores, channels, kernel, forwarded, in_runs ? Form::in_runs : Form::by_pattern).write());
+}
+
+void add_result_shape(const OpStep& step, KernelBuilder& kernel) {
+  const Shape result = result_shape(step);
+  kernel.size("batch", result[0]);
+  kernel.divisor("out_height", result[1]);
+  kernel.divisor("out_width", result[2]);
+}
+
+bool stores_packs(const OpStep& step) {
+  bool packs = store_pattern(step.stores, result_shape(step).back()) == StorePattern::packs;
+  for (const Store& store : step.stores) {
+    for (const View& view : store.formula.operands) packs &= view.strides.back() != 1 || takes_packs(view);
+  }
+  return packs;
+}
+
+void add_stores(const OpStep& step, KernelBuilder& kernel) {
+  add_result_shape(step, kernel);
+  kernel.code(EpilogueWriter(step.stores, result_shape(step).back(), kernel, std::nullopt, Form::any_width).write());
+  kernel.code("#include \"row_stores.cuh\"\n");
 }
 
 }  // namespace kiln::cuda

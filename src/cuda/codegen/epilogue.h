@@ -19,7 +19,7 @@ enum class StorePattern {
 
 /// Whether its last axis can be moved in aligned packs of 8.
 bool takes_packs(const View& view);
-StorePattern store_pattern(Stores stores);
+StorePattern store_pattern(Stores stores, int64_t channels);
 
 /// A block's size, if the stores lay each block out whole and the same block of the next pixel right behind it, as a
 /// detector's head does; else 0.
@@ -47,5 +47,12 @@ struct Forwarded {
 /// tells where a block goes.
 void add_stores(Stores stores, int64_t channels, KernelBuilder& kernel, const std::optional<Forwarded>& forwarded = {},
                 bool in_runs = false);
+
+/// Adds `args.batch`, `args.out_height` and `args.out_width`, of an operator that has stores.
+void add_result_shape(const OpStep& step, KernelBuilder& kernel);
+/// The same functions and kernels/row_stores.cuh, for an operator whose number of channels may depend on the inputs'
+/// shapes. V may be above 1 where stores_packs().
+void add_stores(const OpStep& step, KernelBuilder& kernel);
+bool stores_packs(const OpStep& step);
 
 }  // namespace kiln::cuda

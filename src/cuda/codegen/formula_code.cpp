@@ -86,6 +86,8 @@ class FormulaWriter {
     }
     if (!is_float(instruction.type)) return rounds(function.op) ? a : "";
     if (function.op == ScalarOp::silu && coarse_) return fmt::format("scalar::coarse_silu({})", a);
+    if (function.op == ScalarOp::gelu && coarse_) return fmt::format("scalar::coarse_gelu({})", a);
+    if (function.op == ScalarOp::gelu_tanh && coarse_) return fmt::format("scalar::coarse_gelu_tanh({})", a);
     if (operand_count(function.op) != 2) return "";
 
     const Instruction& b = code_[instruction.args[1]];

@@ -4,8 +4,9 @@
 
 namespace kiln::cuda {
 
-std::string wgmma_function(int filters, bool int8, bool from_memory) {
-  const int count = filters / 2;
+std::string wgmma_function(int columns, const WgmmaOperands& operands) {
+  const bool int8 = operands.int8, from_memory = !operands.a_in_registers;
+  const int count = columns / 2;
   std::string sums, bindings;
   for (int i = 0; i < count; ++i) {
     sums += fmt::format("{}%{}", i > 0 ? "," : "", i);
@@ -14,9 +15,9 @@ std::string wgmma_function(int filters, bool int8, bool from_memory) {
   const std::string left = from_memory ? fmt::format("%{}", count + 2)
                                        : fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5);
   const std::string instruction =
-      int8 ? fmt::format("m64n{}k32.s32.s8.s8 {{{}}}, {}, %{}, p", filters, sums, left, count)
-           : fmt::format("m64n{}k16.f32.f16.f16 {{{}}}, {}, %{}, p, 1, 1, 0{}", filters, sums, left, count,
-                         from_memory ? ", 0" : "");
+      int8 ? fmt::format("m64n{}k32.s32.s8.s8 {{{}}}, {}, %{}, p", columns, sums, left, count)
+           : fmt::format("m64n{}k16.f32.f16.f16 {{{}}}, {}, %{}, p, 1, 1{}, {:d}", columns, sums, left, count,
+                         from_memory ? fmt::format(", {:d}", operands.a_transposed) : "", operands.b_transposed);
   return fmt::format(
       "DEVICE void wgmma(Accumulator (&d)[{}], {}, uint64_t b, int adds) {{\n"
       "  asm volatile(\"{{.reg .pred p; setp.ne.b32 p, %{}, 0; wgmma.mma_async.sync.aligned.{};}}\""

@@ -4,8 +4,13 @@
 
 namespace kiln::cuda {
 
-/// `wgmma(sums, a, b, adds)`, whose list of registers depends on the tile's width. The left operand is in shared
-/// memory, or else in four registers.
-std::string wgmma_function(int filters, bool int8, bool from_memory);
+struct WgmmaOperands {
+  bool int8 = false;
+  bool a_in_registers = false;                      ///< four of them; otherwise in shared memory
+  bool a_transposed = false, b_transposed = false;  ///< MN-major, for halves in shared memory
+};
+
+/// `wgmma(sums, a, b, adds)`, whose list of registers depends on the tile's width.
+std::string wgmma_function(int columns, const WgmmaOperands& operands);
 
 }  // namespace kiln::cuda

@@ -27,6 +27,17 @@ constexpr bool is_same = false;
 template <class A>
 constexpr bool is_same<A, A> = true;
 
+template <bool FIRST, class A, class B>
+struct EitherOf {
+  using Type = A;
+};
+template <class A, class B>
+struct EitherOf<false, A, B> {
+  using Type = B;
+};
+template <bool FIRST, class A, class B>
+using Either = typename EitherOf<FIRST, A, B>::Type;
+
 // A constant as a value, to specialise a generic lambda.
 template <int N>
 struct Int {

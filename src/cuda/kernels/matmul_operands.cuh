@@ -1,4 +1,5 @@
-// Where a block's tile of a batched matrix product lies. The walk's tracks are the output, A and B.
+// Where a block's tile of a batched matrix product lies. The walk's tracks are the output, A and B. Where there
+// are stores, the first counts rows.
 #pragma once
 
 // A matrix from the tile's corner on, with the output's rows or columns as its outer axis.
@@ -16,6 +17,7 @@ struct ProductTile {
   Matrix<TypeA> a;
   Matrix<TypeB> b;
   Offset output;
+  int first_column;
 
   DEVICE explicit ProductTile(const Args& args) {
     int index = blockIdx.x;
@@ -24,12 +26,18 @@ struct ProductTile {
     const auto at = matrix(args, index);
     a = {args.a + (at[1] + top * args.a_outer), args.a_outer, args.a_depth, int(args.rows - top), int(args.depth)};
     b = {args.b + (at[2] + left * args.b_outer), args.b_outer, args.b_depth, int(args.columns - left), int(args.depth)};
-    output = at[0] + top * args.output_row + left * args.output_column;
+    output = at[0] + top * args.output_row;
+    first_column = left;
   }
 
   template <int V, class Value>
   DEVICE void store(const Args& args, int row, int column, const Value (&values)[V]) const {
     if (row >= a.outer_size || column >= b.outer_size) return;
-    store_result(args, args.output + (output + row * args.output_row + column * args.output_column), values);
+#ifdef HAS_STORES
+    store_row(args, locate_row(args, output + row), first_column + column, values);
+#else
+    store_result(args, args.output + (output + row * args.output_row + (first_column + column) * args.output_column),
+                 values);
+#endif
   }
 };

@@ -33,6 +33,13 @@ DEVICE void mma(int* sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #endif
 }
 
+// 16 bytes to shared memory, from sm_80 on. Zeros follow the `bytes` that are read.
+DEVICE void copy_async(void* to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(uint32_t(__cvta_generic_to_shared(to))), "l"(from),
+               "r"(bytes)
+               : "memory");
+}
+
 // Four matrices of 8 rows by 16 bytes. Each lane names a row in shared memory.
 DEVICE void load_matrices(uint32_t (&fragments)[4], uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

@@ -57,7 +57,7 @@ class Loader {
       const int count = inside ? channels : 0;
       const Input* from = args_.input + (count > 0 ? origin.offset + offset : 0);
       if constexpr (ASYNC) {
-        copy(pixel_place(step, pass), from, count * sizeof(Input));
+        copy_async(pixel_place(step, pass), from, count * sizeof(Input));
       } else {
         pixel_units_[pass] = load(from, count);
       }
@@ -67,7 +67,7 @@ class Loader {
       if (!has_weights(pass)) continue;
       const Unit* from = weights_ + step * BLOCK_COLUMNS * ROW_UNITS + pass * THREADS;
       if constexpr (ASYNC) {
-        copy(weight_place(step, pass), from, 16);
+        copy_async(weight_place(step, pass), from, 16);
       } else {
         weight_units_[pass] = *from;
       }
@@ -110,13 +110,6 @@ class Loader {
   DEVICE Unit* weight_place(int step, int pass) const {
     return reinterpret_cast<Unit*>(memory_ + uint32_t(step) % STAGES * STAGE_BYTES + B_AT) + pass * THREADS +
            threadIdx.x;
-  }
-
-  // Zeros follow the `bytes` that are read.
-  static DEVICE void copy(Unit* to, const void* from, int bytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(uint32_t(__cvta_generic_to_shared(to))),
-                 "l"(from), "r"(bytes)
-                 : "memory");
   }
 
   template <class Values>

@@ -32,13 +32,16 @@ DEVICE T across_lanes(T value, Combine combine) {
 // A thread's share of a row. Its first packs stay in registers, and the rest are read again for each pass.
 template <int V>
 struct Row {
-  static constexpr int KEPT = 16 / V;
+  static constexpr int KEPT = (KEPT_ITEMS + V - 1) / V;
 
   const Args& args;
   int lane;
   bool exists;  // threads past the last row repeat it, to take part in the block's barriers
   Offsets<2> start;
   Pack<Input, V> kept[KEPT];
+#ifdef HAS_STORES
+  Operands<V> operands[KEPT];
+#endif
 
   DEVICE explicit Row(const Args& all) : args(all), lane(threadIdx.x / LANE_STEP % LANES) {
     const int index = blockIdx.x * ROWS + (ALONG ? threadIdx.x / LANES : threadIdx.x % ROWS);
@@ -47,7 +50,11 @@ struct Row {
     begin_kernel();
 #pragma unroll
     for (int i = 0; i < KEPT; ++i) {
-      if (lane + i * LANES < args.item_count) kept[i] = load(lane + i * LANES);
+      if (lane + i * LANES >= args.item_count) continue;
+      kept[i] = load(lane + i * LANES);
+#ifdef HAS_STORES
+      operands[i] = fetch<V>(args, locate_row(args, start[1]), (lane + i * LANES) * V);
+#endif
     }
   }
 
@@ -79,6 +86,31 @@ struct Row {
     return fold(0.f, term, [](float a, float b) { return a + b; });
   }
 
+#ifdef HAS_STORES
+  // The second track counts rows.
+  template <class Function>
+  DEVICE void write_each(Function function) const {
+    if (!exists) return;
+    const Place place = locate_row(args, start[1]);
+    const auto write = [&](const Pack<Input, V>& pack, int index, const Operands<V>& fetched) {
+      float results[V];
+#pragma unroll
+      for (int i = 0; i < V; ++i) results[i] = function(pack[i]);
+      store_row(args, place, index * V, results, fetched);
+    };
+#pragma unroll
+    for (int i = 0; i < KEPT; ++i) {
+      if (lane + i * LANES < args.item_count) write(kept[i], lane + i * LANES, operands[i]);
+    }
+#pragma unroll 2
+    for (int index = lane + KEPT * LANES; index < args.item_count; index += LANES) {
+      write(load(index), index, fetch<V>(args, place, index * V));
+    }
+  }
+
+  template <class Value>
+  DEVICE void write_one(Value value) const;
+#else
   template <class Value>
   DEVICE void write_one(Value value) const {
     const Value values[] = {value};
@@ -95,4 +127,5 @@ struct Row {
       store_result(args, args.output + (start[1] + item(args, index)[1]), results);
     });
   }
+#endif
 };

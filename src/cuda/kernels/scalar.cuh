@@ -29,11 +29,12 @@ DEVICE auto wrapping(T a) {
 }
 
 // One instruction each, and right to about two units in the last place.
-DEVICE float quick_exp(float a) {
+DEVICE float quick_exp2(float a) {
   float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(a * LOG2_E));
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(a));
   return power;
 }
+DEVICE float quick_exp(float a) { return quick_exp2(a * LOG2_E); }
 DEVICE float quick_reciprocal(float a) {
   float inverse;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(a));
@@ -195,16 +196,23 @@ DEVICE float mish(float a) {
   return a * (n * quick_reciprocal(n + 2.f));
 }
 
-// Right to about 11 bits, for results that keep no more.
-DEVICE float coarse_silu(float a) {
+// a * sigmoid(2 b), right to about 11 bits, for results that keep no more.
+DEVICE float coarse_gate(float a, float b) {
 #if __CUDA_ARCH__ >= 750
   const float half = 0.5f * a;
   float slope;
-  asm("tanh.approx.f32 %0, %1;" : "=f"(slope) : "f"(half));
+  asm("tanh.approx.f32 %0, %1;" : "=f"(slope) : "f"(b));
   return fmaf(half, slope, half);
 #else
-  return silu(a);
+  return a * sigmoid(2.f * b);
 #endif
+}
+DEVICE float coarse_silu(float a) { return coarse_gate(a, 0.5f * a); }
+DEVICE float coarse_gelu_tanh(float a) { return coarse_gate(a, a * fmaf(0.0356774081f, a * a, 0.7978845608f)); }
+// The polynomial is a minimax fit, which leaves GELU off by 3e-5 at most.
+DEVICE float coarse_gelu(float a) {
+  const float square = fminf(a * a, 49.f);
+  return coarse_gate(a, a * fmaf(fmaf(-0.00035151679f, square, 0.037005646f), square, 0.79750788f));
 }
 
 }  // namespace scalar

@@ -51,10 +51,12 @@ class TileEpilogue {
  public:
   // Copies the block's columns of the table: the biases of each class, then the scales.
   static DEVICE void load_table(const Args& args, float* table, int first_filter, int thread, int threads) {
+#ifndef WITHOUT_BIAS
 #pragma unroll 1
     for (int i = thread; i < TABLE_ROWS * BLOCK_COLUMNS; i += threads) {
       table[i] = args.table[i / BLOCK_COLUMNS * PADDED_COLUMNS + first_filter + i % BLOCK_COLUMNS];
     }
+#endif
   }
 
   // Names one of the lane's two pixels. One past the edge is computed as the very first is, and not stored.
@@ -137,12 +139,13 @@ class TileEpilogue {
     const float* mine = table + column<V>(span);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const auto bias = load_pack<V>(mine + pixels_[half].bias_class * BLOCK_COLUMNS);
-      const auto scale = load_pack<V>(mine + (TABLE_ROWS - 1) * BLOCK_COLUMNS);
+      Pack<float, V> bias{}, scale{};
+      if constexpr (TABLE_ROWS > 0) bias = load_pack<V>(mine + pixels_[half].bias_class * BLOCK_COLUMNS);
+      if constexpr (SCALED) scale = load_pack<V>(mine + (TABLE_ROWS - 1) * BLOCK_COLUMNS);
 #pragma unroll
       for (int i = 0; i < V; ++i) {
         const float sum = float(sums[span * 16 + i / 2 * 4 + half * 2 + i % 2]);
-        values[half][i] = SCALED ? fmaf(sum, scale[i], bias[i]) : sum + bias[i];
+        values[half][i] = SCALED ? fmaf(sum, scale[i], bias[i]) : TABLE_ROWS > 0 ? sum + bias[i] : sum;
       }
     }
   }

@@ -4,7 +4,9 @@
 
 constexpr int LINEAR = 0, IM2COL = 1, HALO = 2;  // values of MODE
 constexpr int TAPS = KERNEL_Y * KERNEL_X, ROW_CHANNELS = ROW_BYTES / sizeof(Input);
-constexpr int A_GROUP_BYTES = (MODE == HALO && PATCH_WIDTH == 8 ? PLANE_WIDTH : 8) * ROW_BYTES;
+using DescriptorA = MatrixDescriptor<ROW_BYTES, (MODE == HALO && PATCH_WIDTH == 8 ? PLANE_WIDTH : 8) * ROW_BYTES>;
+template <int ROW>
+using DescriptorB = MatrixDescriptor<ROW>;
 
 // A strided filter finds them in the plane of its row's and column's remainders.
 DEVICE constexpr int tap_offset(int tap) {
@@ -21,11 +23,11 @@ DEVICE Position patch_origin(const Args& args, int patch) {
 }
 
 DEVICE void copy_a(const Args& args, const Block& block) {
-  asm volatile("prefetch.tensormap [%0];" ::"l"(&args.input));
+  prefetch_map(args.input);
   constexpr int BYTES =
       ALL_M_TILES * ROW_BYTES * (MODE == HALO ? STRIDE_Y * STRIDE_X * PLANE_WIDTH * PLANE_HEIGHT : 64);
   uint32_t turn = 0;
-  for (int tile = blockIdx.y; tile < args.tiles; tile += gridDim.y) {
+  for (int tile = first_tile(); tile < args.tiles; tile += tile_stride()) {
     const int m_tile = first_m_tile(args, tile), row = m_tile * 64 / args.out_width;
     Position starts[ALL_M_TILES];
 #pragma unroll
@@ -45,21 +47,23 @@ DEVICE void copy_a(const Args& args, const Block& block) {
       const uint32_t to = block.a.slot(turn);
       const Mbarrier full = block.a.full(turn);
       full.expect(BYTES);
+      if (MULTICAST_A && turn % 2 != blockIdx.x % 2) continue;
       if constexpr (MODE == LINEAR) {
-        copy_box(to, args.input, full, step * ROW_CHANNELS, m_tile * 64);
+        copy_box<MULTICAST_A>(to, args.input, full, step * ROW_CHANNELS, m_tile * 64);
       } else if constexpr (MODE == IM2COL) {
-        copy_tap(to, args.input, full, step / TAPS * ROW_CHANNELS, starts[0].x, starts[0].y, starts[0].n,
-                 step % KERNEL_X * DILATION_X, step % TAPS / KERNEL_X * DILATION_Y);
+        copy_tap<MULTICAST_A>(to, args.input, full, step / TAPS * ROW_CHANNELS, starts[0].x, starts[0].y, starts[0].n,
+                              step % KERNEL_X * DILATION_X, step % TAPS / KERNEL_X * DILATION_Y);
       } else {
 #pragma unroll
         for (int plane = 0; plane < ALL_M_TILES * STRIDE_Y * STRIDE_X; ++plane) {
           const Position& start = starts[plane / (STRIDE_Y * STRIDE_X)];
-          copy_box(to + plane * PLANE_BYTES, args.input, full, step * ROW_CHANNELS, start.x + plane % STRIDE_X,
-                   start.y + plane / STRIDE_X % STRIDE_Y, start.n);
+          copy_box<MULTICAST_A>(to + plane * PLANE_BYTES, args.input, full, step * ROW_CHANNELS,
+                                start.x + plane % STRIDE_X, start.y + plane / STRIDE_X % STRIDE_Y, start.n);
         }
       }
     }
   }
+  block.a.close(turn);
 }
 
 // Weights do not depend on the layer before, so they load while it still runs.
@@ -72,20 +76,22 @@ DEVICE void copy_b(const Args& args, const Block& block) {
     return;
   }
   constexpr int PIECE = 16384;
-  for (int at = blockIdx.y * PIECE; at < bytes; at += gridDim.y * PIECE) {
+  for (int at = first_tile() * PIECE; at < bytes; at += tile_stride() * PIECE) {
     prefetch_bytes(weights + at, min(PIECE, bytes - at));
   }
   uint32_t turn = 0;
-  for (int tile = blockIdx.y; tile < args.tiles; tile += gridDim.y) {
+  for (int tile = first_tile(); tile < args.tiles; tile += tile_stride()) {
 #pragma unroll 1
     for (int at = 0; at < bytes; ++turn) {
       const int stage = STAGE_TAPS * BLOCK_COLUMNS * (start + at < b_offset(WIDE_STEPS) ? ROW_BYTES : TAIL_ROW_BYTES);
       block.b.wait_until_empty(turn);
       block.b.full(turn).expect(stage);
-      copy_bytes(block.b.slot(turn), weights + at, stage, block.b.full(turn));
+      if (!MULTICAST_B || turn % 2 == blockIdx.z)
+        copy_bytes<MULTICAST_B>(block.b.slot(turn), weights + at, stage, block.b.full(turn));
       at += stage;
     }
   }
+  block.b.close(turn);
 }
 
 DEVICE Position row_position(const Args& args, int m_tile, int row) {

@@ -2,19 +2,20 @@
 //
 // One producer warp copies each operand by TMA, through a ring of stages in shared memory. Blocks are persistent, and
 // their consumers take tiles in turn (ping-pong), so that one's epilogue runs while another has the tensor cores.
-// blockIdx.x picks the columns, y the first tile, and z the share of the steps under split-K.
+// blockIdx.x picks the columns, y the first tile, and z the share of the steps under split-K, or one of two
+// neighbouring tiles that have their right operand multicast.
 //
-// The including file says how operands are fetched. Ahead of this file it has Epilogue, A_GROUP_BYTES (see
-// MatrixDescriptor) and tap_offset(tap), where a tap's rows start in an M tile. After it come the three functions that
-// are declared below.
+// The including file says how operands are fetched. Ahead of this file it has Epilogue, DescriptorA,
+// DescriptorB<row bytes> and tap_offset(tap), where a tap's rows start in an M tile. After it come the three functions
+// that are declared below.
 
 constexpr int ALL_M_TILES = WARPGROUPS_EACH * M_TILES;
 constexpr int THREADS_EACH = WARPGROUPS_EACH * 128, CONSUMER_THREADS = CONSUMERS * THREADS_EACH;
 constexpr bool RESIDENT = B_STAGES == 0;
 constexpr int WARP_SHARE_BYTES = M_TILES * ACCUMULATORS * 32 * 4;
 
-using RingA = Ring<A_STAGES, ALL_M_TILES * M_TILE_BYTES>;
-using RingB = Ring<RESIDENT ? 1 : B_STAGES, STAGE_TAPS * BLOCK_COLUMNS * ROW_BYTES>;
+using RingA = Ring<A_STAGES, ALL_M_TILES * M_TILE_BYTES, MULTICAST_A>;
+using RingB = Ring<RESIDENT ? 1 : B_STAGES, STAGE_TAPS * BLOCK_COLUMNS * ROW_BYTES, MULTICAST_B>;
 
 // Where a step's part of the right operand starts. The last piece of K has narrower rows.
 DEVICE int b_offset(int step) {
@@ -38,6 +39,9 @@ struct Block {
   }
 };
 
+DEVICE int first_tile() { return MULTICAST_B ? 2 * blockIdx.y + blockIdx.z : blockIdx.y; }
+DEVICE int tile_stride() { return MULTICAST_B ? 2 * gridDim.y : gridDim.y; }
+
 // The first of a tile's M tiles.
 DEVICE int first_m_tile(const Args& args, int tile) {
   return (args.backward ? args.tiles - 1 - tile : tile) * ALL_M_TILES;
@@ -54,21 +58,20 @@ template <class Issued>
 DEVICE void multiply(const Block& block, int round, int warpgroup, Accumulator (&sums)[M_TILES][ACCUMULATORS],
                      Issued issued) {
   constexpr int STEP_STAGES = STEP_TAPS / STAGE_TAPS;
-  const bool releases = threadIdx.x % 32 == 0;
   uint32_t turn = round * (block.end_step - block.first_step);
   const auto release_last_step = [&] {
-    block.a.empty(turn - 1).arrive();
-    if constexpr (!RESIDENT) block.b.empty(turn * STEP_STAGES - 1).arrive();
+    block.a.release(turn - 1);
+    if constexpr (!RESIDENT) block.b.release(turn * STEP_STAGES - 1);
   };
   const auto take_step = [&](int step, auto row_bytes, auto depth) {
     constexpr int ROW = decltype(row_bytes)::value;
-    const MatrixDescriptor<ROW_BYTES, A_GROUP_BYTES> a(block.a.slot(turn) + warpgroup * M_TILES * M_TILE_BYTES);
+    const DescriptorA a(block.a.slot(turn) + warpgroup * M_TILES * M_TILE_BYTES);
     const bool continues = step != block.first_step;
 #pragma unroll
     for (int stage = 0; stage < STEP_STAGES; ++stage) {
       const uint32_t b_turn = turn * STEP_STAGES + stage;
-      const MatrixDescriptor<ROW> b(RESIDENT ? block.b.slot(0) + b_offset(step) - b_offset(block.first_step)
-                                             : block.b.slot(b_turn));
+      const DescriptorB<ROW> b(RESIDENT ? block.b.slot(0) + b_offset(step) - b_offset(block.first_step)
+                                        : block.b.slot(b_turn));
       if constexpr (!RESIDENT) block.b.wait_until_full(b_turn);
       if (stage == 0) block.a.wait_until_full(turn);
       wgmma_fence();
@@ -78,15 +81,15 @@ DEVICE void multiply(const Block& block, int round, int warpgroup, Accumulator (
         for (int k = 0; k < decltype(depth)::value; k += 32) {
 #pragma unroll
           for (int m_tile = 0; m_tile < M_TILES; ++m_tile) {
-            wgmma(sums[m_tile], a.at(m_tile * M_TILE_BYTES + tap_offset(stage * STAGE_TAPS + tap) + k),
-                  b.at(tap * BLOCK_COLUMNS * ROW + k), continues || stage + tap + k > 0);
+            wgmma(sums[m_tile], a.at(m_tile * M_TILE_BYTES + tap_offset(stage * STAGE_TAPS + tap), k),
+                  b.at(tap * BLOCK_COLUMNS * ROW, k), continues || stage + tap + k > 0);
           }
         }
       }
       wgmma_commit();
       wgmma_wait<1>();
-      if (releases && stage > 0) block.b.empty(b_turn - 1).arrive();
-      if (releases && stage == 0 && continues) release_last_step();
+      if (stage > 0) block.b.release(b_turn - 1);
+      if (stage == 0 && continues) release_last_step();
     }
     ++turn;
   };
@@ -103,7 +106,7 @@ DEVICE void multiply(const Block& block, int round, int warpgroup, Accumulator (
   wgmma_wait<0>();
 #pragma unroll
   for (int i = 0; i < M_TILES * ACCUMULATORS; ++i) pin(sums[i / ACCUMULATORS][i % ACCUMULATORS]);
-  if (releases) release_last_step();
+  release_last_step();
 }
 
 // Each warp's rows belong to one block of the cluster, which adds the others' sums in a fixed order.
@@ -139,8 +142,8 @@ DEVICE void consume(const Args& args, const Block& block, int warp) {
   // Stores come after the left operand, whose producer has waited; only the early loads need a wait of their own.
   if constexpr (FETCHES && FETCHES_EARLY) wait_for_inputs();
 
-  for (int round = consumer, tile = blockIdx.y + consumer * gridDim.y; tile < args.tiles;
-       round += CONSUMERS, tile += CONSUMERS * gridDim.y) {
+  for (int round = consumer, tile = first_tile() + consumer * tile_stride(); tile < args.tiles;
+       round += CONSUMERS, tile += CONSUMERS * tile_stride()) {
     Epilogue epilogues[M_TILES];
     const auto prepare = [&](int m_tile) {
 #pragma unroll
@@ -157,7 +160,7 @@ DEVICE void consume(const Args& args, const Block& block, int warp) {
     Accumulator sums[M_TILES][ACCUMULATORS];
     if (CONSUMERS > 1 && round > 0) sync_threads(TURNS + consumer, 2 * THREADS_EACH);
     multiply(block, round, warpgroup, sums, [&] {
-      if (CONSUMERS > 1 && tile + gridDim.y < args.tiles)
+      if (CONSUMERS > 1 && tile + tile_stride() < args.tiles)
         signal_threads(TURNS + (consumer + 1) % CONSUMERS, 2 * THREADS_EACH);
     });
     if constexpr (SPLIT > 1) exchange_sums(block, warp, sums);
@@ -186,7 +189,7 @@ extern "C" __global__ void CLUSTER __launch_bounds__(CONSUMER_THREADS + PRODUCER
     block.inbox.expect(WARPGROUPS_EACH * 4 / SPLIT * (SPLIT - 1) * WARP_SHARE_BYTES);
   }
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  if constexpr (SPLIT > 1) {
+  if constexpr (SPLIT > 1 || MULTICAST_A || MULTICAST_B) {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
   } else {
     __syncthreads();
@@ -194,14 +197,16 @@ extern "C" __global__ void CLUSTER __launch_bounds__(CONSUMER_THREADS + PRODUCER
 
   // A whole warpgroup of producers can hand its registers to the consumers, by setmaxnreg.
   if (warp >= CONSUMER_THREADS / 32) {
-    if constexpr (PRODUCER_THREADS == 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if constexpr (PRODUCER_THREADS == 128)
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(CONSUMER_THREADS == 256 ? 40 : 32));
     if (warp == CONSUMER_THREADS / 32) {
       if (elect_one()) copy_a(args, block);
     } else if (warp == CONSUMER_THREADS / 32 + 1) {
       if (elect_one()) copy_b(args, block);
     }
   } else {
-    if constexpr (PRODUCER_THREADS == 128) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    if constexpr (PRODUCER_THREADS == 128)
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_THREADS == 256 ? 232 : 160));
     consume(args, block, warp);
   }
 }

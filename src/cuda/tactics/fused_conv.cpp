@@ -14,12 +14,12 @@ constexpr const char* not_in_registers = "its input is not whole packs of one st
 
 /// Which of `lead`'s results are the whole of `input`, [N, H, W, C], pixel for pixel.
 std::optional<Forwarded> find_forwarded(const ConvStep& lead, const View& input) {
-  if (input.strides[3] != 1 || store_pattern(lead.stores) != StorePattern::packs) return {};
+  if (input.strides[3] != 1 || store_pattern(lead.stores, lead.weights.shape()[0]) != StorePattern::packs) return {};
   for (size_t i = 0; i < lead.stores.size(); ++i) {
     const View& stored = lead.stores[i].formula.destination;
     const int64_t skipped = input.offset - stored.offset, channels = input.shape[3];
-    bool feeds = stored.buffer == input.buffer && skipped >= 0 && skipped + channels <= stored.shape[4] &&
-                 skipped % 8 == 0 && channels % 8 == 0;
+    bool feeds = lead.stores[i].blocks == 1 && stored.buffer == input.buffer && skipped >= 0 &&
+                 skipped + channels <= stored.shape[4] && skipped % 8 == 0 && channels % 8 == 0;
     for (int axis = 0; axis < 3; ++axis) {
       feeds &= stored.shape[axis] == input.shape[axis] &&
                (input.shape[axis] == 1 || stored.strides[axis] == input.strides[axis]);

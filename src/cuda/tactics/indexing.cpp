@@ -117,6 +117,7 @@ std::vector<DraftLaunch> make_scatter(const Lookup& lookup, const OpStep& step, 
 }  // namespace
 
 void offer_indexing(const OpStep& step, const StepContext& context, Candidates& candidates) {
+  if (step.outputs.empty()) return;
   const std::string precision = precision_of(context.plan, step.outputs[0]);
   if (const std::optional<Lookup> lookup = gather_lookup(step)) {
     candidates.push_back(single_launch("gather", precision, 2 * load_cycles,

@@ -2,44 +2,16 @@
 
 #include <algorithm>
 
+#include "cuda/codegen/epilogue.h"
 #include "cuda/tactics/fma_tile.h"
+#include "cuda/tactics/product.h"
 #include "cuda/tactics/support.h"
 
 namespace kiln::cuda {
 namespace {
 
-/// The product as `output[row, column] = sum of a[row, depth] * b[column, depth]`, behind the batch axes. It is
-/// transposed where that makes the output's columns neighbours.
-struct Product {
-  explicit Product(const OpStep& step)
-      : a(step.inputs[0]), b(step.inputs[1]), output(step.outputs[0]), outer(a.rank() - 2), inner(a.rank() - 1) {
-    transpose(b);
-    if (output.shape[outer] > 1 && output.strides[outer] == 1) {
-      std::swap(a, b);
-      transpose(output);
-    }
-  }
-
-  void transpose(View& view) const {
-    std::swap(view.shape[outer], view.shape[inner]);
-    std::swap(view.strides[outer], view.strides[inner]);
-  }
-
-  int64_t rows() const { return output.shape[outer]; }
-  int64_t columns() const { return output.shape[inner]; }
-  int64_t depth() const { return a.shape[inner]; }
-  int64_t blocks(int tile_m, int tile_n) const {
-    return output.count() / (rows() * columns()) * ceil_div(rows(), tile_m) * ceil_div(columns(), tile_n);
-  }
-  /// The axis along which the operand lies together in memory.
-  int line_axis(const View& view) const { return view.strides[inner] == 1 ? inner : outer; }
-
-  View a, b, output;
-  int outer, inner;
-};
-
 /// What matmul_operands.cuh needs.
-void add_operands(const Product& product, int tile_m, int tile_n, KernelBuilder& kernel) {
+void add_product_operands(const Product& product, int tile_m, int tile_n, KernelBuilder& kernel) {
   const std::vector<int> batch_axes = other_axes(product.output.rank(), {product.outer, product.inner});
   std::vector<View> tracks{only_axes(product.output, batch_axes)};
   for (const auto& [name, letter, view] : {std::tuple{"a", 'A', product.a}, {"b", 'B', product.b}}) {
@@ -54,7 +26,8 @@ void add_operands(const Product& product, int tile_m, int tile_n, KernelBuilder&
     kernel.size(fmt::format("{}_depth", name), view.strides[product.inner]);
   }
   Walk(tracks).write("matrix", kernel);
-  kernel.pointer("output", product.output);
+  if (product.step.stores.empty()) kernel.pointer("output", product.output);
+  if (!product.step.stores.empty()) add_stores(product.step, kernel);
   kernel.size("output_row", product.output.strides[product.outer]);
   kernel.size("output_column", product.output.strides[product.inner]);
   kernel.size("rows", product.rows());
@@ -67,7 +40,7 @@ void add_operands(const Product& product, int tile_m, int tile_n, KernelBuilder&
 DraftLaunch make_tiled_matmul(const Product& product, const FmaTile& tile, const StepContext& context) {
   KernelBuilder kernel(context);
   tile.add_to(kernel);
-  add_operands(product, tile.m, tile.n, kernel);
+  add_product_operands(product, tile.m, tile.n, kernel);
   kernel.alias("Accumulator", is_float(context.plan.type(product.a)) ? "float" : "uint32_t");
   return kernel.finish("matmul_tiled.cuh",
                        {.grid = {product.blocks(tile.m, tile.n), 1, 1}, .threads = FmaTile::threads});
@@ -84,11 +57,11 @@ DraftLaunch make_mma_matmul(const Product& product, const MatMulTile& tile, cons
   kernel.constant("TILE_M", tile.m);
   kernel.constant("TILE_N", tile.n);
   kernel.constant("TILE_K", tile.k);
-  add_operands(product, tile.m, tile.n, kernel);
+  add_product_operands(product, tile.m, tile.n, kernel);
   kernel.check_range();  // one operand may be rounded here
   kernel.size("a_packed", packs_along(product.a, product.line_axis(product.a), 8) ? 1 : 0);
   kernel.size("b_packed", packs_along(product.b, product.line_axis(product.b), 8) ? 1 : 0);
-  kernel.size("output_packed", packs_along(product.output, product.inner, 2) ? 1 : 0);
+  kernel.size("output_packed", stores_packs(product.step) ? 1 : 0);
   return kernel.finish("matmul_mma.cuh",
                        {.grid = {product.blocks(tile.m, tile.n), 1, 1}, .threads = MatMulTile::threads});
 }
@@ -109,6 +82,7 @@ void offer_matmul(const OpStep& step, const StepContext& context, Candidates& ca
   if (size_of(a) > sizeof(float)) return;
   // Two FP32 operands stay FP32: the plan has found that they need the range.
   if (context.gpu.has(Feature::mma) && (a == DataType::float16 || b == DataType::float16)) {
+    offer_wgmma_matmul(product, context, candidates);
     for (const MatMulTile tile : {MatMulTile{32, 32, 128}, {64, 64, 32}, {64, 64, 64}, {128, 64, 32}}) {
       candidates.push_back(single_launch(fmt::format("mma-matmul {}x{}x{}", tile.m, tile.n, tile.k), "fp16",
                                          mma_matmul_cycles(product, tile, context.gpu),

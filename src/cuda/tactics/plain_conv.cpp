@@ -3,6 +3,7 @@
 #include "cuda/codegen/epilogue.h"
 #include "cuda/tactics/fma_tile.h"
 #include "cuda/tactics/support.h"
+#include "plan/stores.h"
 
 namespace kiln::cuda {
 namespace {
@@ -76,7 +77,7 @@ int64_t input_width(const ConvStep& step, int64_t channels, int64_t most) {
 /// Likewise for `filters` and the stores.
 int64_t output_width(const ConvStep& step, int64_t filters, int64_t most) {
   while (filters % most != 0) most /= 2;
-  return store_pattern(step.stores) == StorePattern::packs ? most : 1;
+  return store_pattern(step.stores, filter_count(step)) == StorePattern::packs ? most : 1;
 }
 
 DraftLaunch make_tiled_conv(const ConvStep& step, const StepContext& context, const FmaTile& tile) {
@@ -86,7 +87,7 @@ DraftLaunch make_tiled_conv(const ConvStep& step, const StepContext& context, co
   KernelBuilder kernel =
       plain_kernel(step, context, widths, round_up(sizes.depth(), FmaTile::deepest), round_up(sizes.group_filters, 4));
   tile.add_to(kernel);
-  kernel.constant("DOWN_COLUMNS", store_pattern(step.stores) == StorePattern::pixels ? 1 : 0);
+  kernel.constant("DOWN_COLUMNS", store_pattern(step.stores, filter_count(step)) == StorePattern::pixels ? 1 : 0);
   const int64_t blocks = step.groups * tile.blocks(sizes.pixels(), sizes.group_filters);
   return kernel.finish("conv_tiled.cuh", {.grid = {blocks, 1, 1}, .threads = FmaTile::threads});
 }

@@ -1,8 +1,11 @@
 #include <bit>
 #include <optional>
 
+#include "cuda/codegen/epilogue.h"
 #include "cuda/tactics/support.h"
 #include "ops/reduce.h"
+#include "ops/support.h"
+#include "plan/views.h"
 
 namespace kiln::cuda {
 namespace {
@@ -28,6 +31,13 @@ std::optional<RowWork> row_work_of(const Op& op) {
   if (const auto* mean = op.as<SoftmaxMean>()) return RowWork{"softmax_mean", {mean->axis}};
   if (const auto* normalize = op.as<Normalize>()) return RowWork{"normalize", normalize->axes, "", true};
   return std::nullopt;
+}
+
+/// Where the step has stores, a view whose offset counts the rows.
+View output_of(const OpStep& step) {
+  if (step.stores.empty()) return step.outputs[0];
+  const Shape& shape = step.inputs[0].shape;
+  return held_along(dense_view(-1, with_size(shape, step.inputs[0].rank() - 1, 1)), {step.inputs[0].rank() - 1}, shape);
 }
 
 /// Track 0 is the input and track 1 the output.
@@ -64,13 +74,21 @@ std::string_view number_type(DataType type) {
 DraftLaunch make_rows(const RowWork& work, const RowConfig& config, const OpStep& step, const StepContext& context) {
   KernelBuilder kernel(context);
   const View& input = step.inputs[0];
-  RowWalks walks(work, input, step.outputs[0]);
+  RowWalks walks(work, input, output_of(step));
   const int widest = std::min(most_packed(context.plan, {input}), 8);
-  walks.items.step_by(add_width(kernel, widest, [&](int width) { return walks.packs(width); }));
+  const int width = add_width(kernel, widest, [&](int tried) {
+    return step.stores.empty() ? walks.packs(tried) : walks.packs(0, tried) && stores_packs(step);
+  });
+  walks.items.step_by(width);
+  // A LayerNorm's row is best read once.
+  const int64_t lane_items =
+      context.dynamic || step.stores.empty() ? 0 : ceil_div(walks.items.count(), config.lanes) * width;
+  kernel.constant("KEPT_ITEMS", lane_items > 0 && lane_items <= 32 ? lane_items : 16);
   walks.rows.write("row", kernel);
   walks.items.write("item", kernel);
   kernel.pointer("input", input);
-  kernel.pointer("output", step.outputs[0]);
+  if (step.stores.empty()) kernel.pointer("output", step.outputs[0]);
+  if (!step.stores.empty()) add_stores(step, kernel);
   kernel.alias("Input", device_type(context.plan.type(input)));
   kernel.alias("Number", number_type(context.plan.type(input)));
   kernel.constant("LANES", config.lanes);
@@ -106,12 +124,12 @@ double estimated_cycles(const RowWalks& walks, const RowConfig& config, const Gp
 void offer_rows(const OpStep& step, const StepContext& context, Candidates& candidates) {
   const std::optional<RowWork> work = row_work_of(step.op);
   if (!work) return;
-  const RowWalks walks(*work, step.inputs[0], step.outputs[0]);
-  const bool along =
-      walks.rows.count() == 1 || std::abs(walks.items.inner_stride(0)) <= std::abs(walks.rows.inner_stride(0));
-  static constexpr RowConfig configs[] = {{1, true, 128},   {4, true, 128},     {32, true, 128},
-                                          {256, true, 256}, {1024, true, 1024}, {1, false, 128},
-                                          {8, false, 256},  {32, false, 256},   {128, false, 1024}};
+  const RowWalks walks(*work, step.inputs[0], output_of(step));
+  const bool along = walks.rows.count() == 1 || !step.stores.empty() ||
+                     std::abs(walks.items.inner_stride(0)) <= std::abs(walks.rows.inner_stride(0));
+  static constexpr RowConfig configs[] = {{1, true, 128},  {4, true, 128},   {8, true, 128},     {16, true, 128},
+                                          {32, true, 128}, {256, true, 256}, {1024, true, 1024}, {1, false, 128},
+                                          {8, false, 256}, {32, false, 256}, {128, false, 1024}};
   for (const RowConfig& config : configs) {
     if (config.along != along || (!context.dynamic && config.lanes > walks.items.count())) continue;
     candidates.push_back(single_launch(fmt::format("{} {} {}", work->name, along ? "along" : "across", config.lanes),

@@ -84,7 +84,7 @@ DraftLaunch stem_launch(const StemShape& shape, TensorCoreConv& conv) {
                     {"WINDOW_AT", shape.window_at},
                     {"TABLE_AT", shape.table_at},
                     {"STAGING_AT", shape.staging_at}});
-  if (shape.warpgroups) kernel.code("#define WARPGROUPS\n" + wgmma_function(shape.filters, false, false));
+  if (shape.warpgroups) kernel.code("#define WARPGROUPS\n" + wgmma_function(shape.filters, {.a_in_registers = true}));
   kernel.size("tiles", shape.tiles);
   kernel.divisor("tiles_y", shape.tiles_y);
   kernel.divisor("tiles_x", shape.tiles_x);

@@ -39,8 +39,8 @@ void offer_operator(const OpStep& step, const StepContext& context, Candidates& 
   offer_indexing(step, context, candidates);
   offer_heads(step, context, candidates);
   if (has_doubles(step.inputs, context.plan)) return;
-  for (const auto tactic :
-       {offer_pool, offer_resample, offer_rows, offer_cumulative, offer_top_k, offer_matmul, offer_nms}) {
+  for (const auto tactic : {offer_pool, offer_resample, offer_rows, offer_cumulative, offer_top_k, offer_matmul,
+                            offer_attention, offer_deformable_attention, offer_nms}) {
     tactic(step, context, candidates);
   }
 }

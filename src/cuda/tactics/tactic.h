@@ -49,6 +49,8 @@ void offer_cumulative(const OpStep& step, const StepContext& context, Candidates
 void offer_top_k(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_matmul(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_heads(const OpStep& step, const StepContext& context, Candidates& candidates);
+void offer_attention(const OpStep& step, const StepContext& context, Candidates& candidates);
+void offer_deformable_attention(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_nms(const OpStep& step, const StepContext& context, Candidates& candidates);
 
 }  // namespace kiln::cuda

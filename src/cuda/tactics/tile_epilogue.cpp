@@ -2,10 +2,12 @@
 
 #include <bit>
 
+#include "plan/layer_info.h"
+
 namespace kiln::cuda {
 
 TileEpilogue::TileEpilogue(Stores stores, int64_t channels, const StepContext& step_context, bool may_run)
-    : context(step_context), stores_(stores), channels_(channels), pattern_(store_pattern(stores)) {
+    : context(step_context), stores_(stores), channels_(channels), pattern_(store_pattern(stores, channels)) {
   const auto element_bytes = [&](const View& view) { return static_cast<int64_t>(size_of(context.plan.type(view))); };
   const auto share_of = [&](const View& view) {
     return static_cast<double>(view.shape[3] * view.shape[4] * element_bytes(view)) / static_cast<double>(channels);
@@ -59,6 +61,15 @@ void TileEpilogue::add_tile(int block_columns, int warp_columns, KernelBuilder& 
                     {"WARP_COLUMNS", warp_columns},
                     {"PADDED_COLUMNS", column_tiles(width) * width},
                     {"STAGING_BYTES", staging_bytes_}});
+}
+
+OperatorEpilogue::OperatorEpilogue(const OpStep& step, const StepContext& step_context)
+    : TileEpilogue(step.stores, result_shape(step).back(), step_context, false), step_(step) {}
+
+void OperatorEpilogue::add_to(int columns, KernelBuilder& kernel) const {
+  add_result_shape(step_, kernel);
+  kernel.alias("Accumulator", "float");
+  add_tile(columns, columns, kernel);
 }
 
 }  // namespace kiln::cuda

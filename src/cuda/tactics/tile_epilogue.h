@@ -52,4 +52,16 @@ class TileEpilogue {
   int staging_bytes_ = 0;
 };
 
+/// For kernels/operator_epilogue.cuh.
+class OperatorEpilogue final : public TileEpilogue {
+ public:
+  OperatorEpilogue(const OpStep& step, const StepContext& step_context);
+
+  /// Each warp has all of its block's `columns`.
+  void add_to(int columns, KernelBuilder& kernel) const;
+
+ private:
+  const OpStep& step_;
+};
+
 }  // namespace kiln::cuda

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "base/error.h"
-#include "cuda/codegen/wgmma_code.h"
 
 namespace kiln::cuda {
 namespace {
@@ -26,6 +25,9 @@ std::optional<WgmmaTile> fit_registers(WgmmaTile tile, int columns, const TileEp
   if (tile.consumer_threads() == 256 && tile.blocks_per_sm == 1 && accumulators > 80) {
     tile.producer_threads = 128;  // a whole warpgroup can hand its registers over, by setmaxnreg
     registers = 232;
+  } else if (tile.consumer_threads() == 384 && accumulators > 64) {
+    tile.producer_threads = 128;
+    registers = 160;
   }
   const int others = epilogue.registers(columns);
   const double operands = epilogue.operand_registers() * columns / 2;
@@ -34,14 +36,27 @@ std::optional<WgmmaTile> fit_registers(WgmmaTile tile, int columns, const TileEp
   return tile;
 }
 
-std::optional<WgmmaGrid> fit_grid(const WgmmaFeed& feed, const WgmmaTile& tile, int split,
+std::optional<WgmmaGrid> fit_grid(const WgmmaFeed& feed, const WgmmaTile& tile, int split, Multicast multicast,
                                   const TileEpilogue& epilogue) {
   const Gpu& gpu = epilogue.context.gpu;
   const bool may_split = tile.consumers == 1 && epilogue.weight_bytes() == 0 && gpu.has(Feature::st_async);
   if (split > feed.steps || (split > 1 && !may_split)) return std::nullopt;
-  WgmmaGrid grid{split, ceil_div(feed.m_tiles, tile.all_m_tiles()), epilogue.column_tiles(tile.columns)};
+  WgmmaGrid grid{split, multicast, ceil_div(feed.m_tiles, tile.all_m_tiles()), epilogue.column_tiles(tile.columns)};
   const int64_t places = int64_t{gpu.multiprocessors} * tile.blocks_per_sm;
   grid.persistent_blocks = split > 1 ? grid.tiles : std::clamp<int64_t>(places / grid.column_tiles, 1, grid.tiles);
+  if (multicast != Multicast::none) {
+    constexpr int64_t least_products = 4096;  // of one column, below which a cluster's start costs more than it saves
+    const int64_t products =
+        ceil_div(grid.tiles, grid.persistent_blocks) * feed.steps * feed.step_taps * tile.all_m_tiles() * tile.columns;
+    const bool may_pay = tile.blocks_per_sm == 1 && tile.columns >= 96 && tile.consumer_threads() > 128 &&
+                         (products >= least_products || epilogue.context.dynamic);
+    if (!may_pay || split > 1 || !feed.has_weights || (multicast == Multicast::a && grid.column_tiles % 2 != 0))
+      return std::nullopt;
+  }
+  if (multicast == Multicast::b) {  // both blocks take as many tiles
+    grid.tiles = round_up(grid.tiles, 2);
+    grid.persistent_blocks = 2 * std::clamp<int64_t>(places / grid.column_tiles / 2, 1, grid.tiles / 2);
+  }
   if (grid.persistent_blocks > 65535 || feed.m_tiles >= (1 << 24)) return std::nullopt;
   return grid;
 }
@@ -67,6 +82,7 @@ std::optional<WgmmaMemory> fit_memory(const WgmmaFeed& feed, const WgmmaTile& ti
   WgmmaMemory memory;
   int64_t b_bytes = 0;
   if (resident) {
+    if (!feed.has_weights || grid.multicast == Multicast::b) return std::nullopt;
     memory.stage_taps = feed.step_taps;
     b_bytes = feed.column_bytes(block_steps) * tile.columns;
     if (b_bytes > room) return std::nullopt;
@@ -113,10 +129,11 @@ std::string WgmmaConfig::name(std::string_view feed_name) const {
   std::string text = fmt::format("wgmma {}x{}x{} consumers={} blocks={}{}", tile.warpgroups, tile.m_tiles * 64,
                                  tile.columns, tile.consumers, tile.blocks_per_sm, feed_name);
   if (grid.split > 1) text += fmt::format(" split={}", grid.split);
+  if (grid.multicast != Multicast::none) text += grid.multicast == Multicast::a ? " multicast=a" : " multicast=b";
   return memory.resident() ? text + " resident" : text;
 }
 
-LaunchShape WgmmaConfig::add_to(KernelBuilder& kernel, bool int8) const {
+LaunchShape WgmmaConfig::add_to(KernelBuilder& kernel, const WgmmaOperands& operands) const {
   kernel.constants({{"ROW_BYTES", feed.row_bytes},
                     {"TAIL_ROW_BYTES", feed.tail_row_bytes},
                     {"TAIL_DEPTH", feed.tail_depth},
@@ -131,6 +148,8 @@ LaunchShape WgmmaConfig::add_to(KernelBuilder& kernel, bool int8) const {
                     {"PRODUCER_THREADS", tile.producer_threads},
                     {"FETCHES_EARLY", tile.fetches_early ? 1 : 0},
                     {"SPLIT", grid.split},
+                    {"MULTICAST_A", grid.multicast == Multicast::a ? 1 : 0},
+                    {"MULTICAST_B", grid.multicast == Multicast::b ? 1 : 0},
                     {"STAGE_TAPS", memory.stage_taps},
                     {"A_STAGES", memory.a_stages},
                     {"B_STAGES", memory.b_stages},
@@ -140,12 +159,15 @@ LaunchShape WgmmaConfig::add_to(KernelBuilder& kernel, bool int8) const {
                     {"INBOX_AT", memory.inbox_at},
                     {"BARRIERS_AT", memory.barriers_at}});
   kernel.size("tiles", grid.tiles);
-  kernel.code(grid.split > 1 ? "#define CLUSTER __cluster_dims__(1, 1, SPLIT)\n" : "#define CLUSTER\n");
-  kernel.code(wgmma_function(tile.columns, int8, true));
-  LaunchShape shape{{grid.column_tiles, grid.persistent_blocks, grid.split},
+  const int across = grid.multicast == Multicast::a ? 2 : 1, down = grid.multicast == Multicast::b ? 2 : 1;
+  const int deep = grid.split * down;
+  kernel.code(across * deep > 1 ? fmt::format("#define CLUSTER __cluster_dims__({}, 1, {})\n", across, deep)
+                                : "#define CLUSTER\n");
+  kernel.code(wgmma_function(tile.columns, operands));
+  LaunchShape shape{{grid.column_tiles, grid.persistent_blocks / down, deep},
                     tile.consumer_threads() + tile.producer_threads,
                     memory.bytes};
-  if (grid.split == 1) shape.persistence = {1, tile.blocks_per_sm, static_cast<int32_t>(grid.tiles)};
+  if (grid.split == 1) shape.persistence = {1, tile.blocks_per_sm, static_cast<int32_t>(grid.tiles / down)};
   return shape;
 }
 
@@ -154,9 +176,10 @@ std::vector<WgmmaConfig> wgmma_configs(const WgmmaFeed& feed, const TileEpilogue
   for (const int columns : epilogue.tile_widths({16, 32, 48, 64, 80, 96, 128, 160, 192, 256})) {
     for (const WgmmaTile& layout : warp_layouts) {
       const std::optional<WgmmaTile> tile = fit_registers(layout, columns, epilogue);
-      for (int split = 1; tile && split <= 4; split *= 2) {
-        const std::optional<WgmmaGrid> grid = fit_grid(feed, *tile, split, epilogue);
-        if (!grid) break;
+      using enum Multicast;
+      for (const auto& [split, multicast] : {std::pair{1, none}, {2, none}, {4, none}, {1, a}, {1, b}}) {
+        const std::optional<WgmmaGrid> grid = tile ? fit_grid(feed, *tile, split, multicast, epilogue) : std::nullopt;
+        if (!grid) continue;
         for (const bool resident : {true, false}) {
           const std::optional<WgmmaMemory> memory = fit_memory(feed, *tile, *grid, resident, epilogue);
           if (memory) configs.push_back({feed, *tile, *grid, *memory});

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/codegen/wgmma_code.h"
 #include "cuda/tactics/tile_epilogue.h"
 
 // How a matrix product is cut up for kernels/wgmma_main_loop.cuh, whatever its operands stand for. Each struct is made
@@ -25,6 +26,7 @@ struct WgmmaFeed {
   int overread = 0;      ///< bytes past the last stage that an instruction may read
   int64_t m_tiles = 0;
   int64_t input_bytes = 0, results = 0;  ///< of the whole product
+  bool has_weights = true;               ///< whether all tiles of the same columns have the same right operand
 
   /// The bytes of one column of the right operand in the first `count` steps.
   int64_t column_bytes(int count) const;
@@ -42,10 +44,17 @@ struct WgmmaTile {
   int consumer_threads() const { return consumers * warpgroups * 128; }
 };
 
+/// The operand that a cluster of two blocks has in common. TMA copies it to both at once, which spares the L2 cache.
+enum class Multicast : uint8_t { none, a, b };
+
 struct WgmmaGrid {
   int split;  ///< blocks of a cluster that share a tile's steps (split-K)
+  Multicast multicast;
   int64_t tiles, column_tiles;
   int64_t persistent_blocks;  ///< that share the tiles of the same columns
+
+  /// A number for the kind of cluster.
+  int cluster() const { return split + 8 * static_cast<int>(multicast); }
 };
 
 /// A block's shared memory.
@@ -68,7 +77,7 @@ struct WgmmaConfig {
   /// Roughly the cycles that it takes.
   double cost(const TileEpilogue& epilogue) const;
   /// Adds what the main loop needs, and returns the launch's shape.
-  LaunchShape add_to(KernelBuilder& kernel, bool int8) const;
+  LaunchShape add_to(KernelBuilder& kernel, const WgmmaOperands& operands) const;
 };
 
 /// Every configuration that fits the epilogue and the GPU.

@@ -138,7 +138,7 @@ DraftLaunch wgmma_launch(const PixelFetch& fetch, const WgmmaConfig& config, Ten
   kernel.tensor_map("input", conv.step.input, input_map(fetch, config.tile, conv));
   conv.add_epilogue(filters, filters, kernel);
   conv.add_weights(filters, filters, wgmma_weight_rows(config.feed, conv), kernel);
-  const LaunchShape shape = config.add_to(kernel, int8);
+  const LaunchShape shape = config.add_to(kernel, {.int8 = int8});
   kernel.constants({{"MODE", static_cast<int>(fetch.mode)},
                     {"PATCH_WIDTH", fetch.patch_width},
                     {"PATCH_HEIGHT", fetch.patch_height},
@@ -148,7 +148,8 @@ DraftLaunch wgmma_launch(const PixelFetch& fetch, const WgmmaConfig& config, Ten
   kernel.divisor("patches_x", fetch.patches_x);
   kernel.divisor("patches_y", fetch.patches_y);
   kernel.direction();
-  if (conv.next() != nullptr) kernel.code(wgmma_function(conv.next()->piece_width(), int8, false));
+  if (conv.next() != nullptr)
+    kernel.code(wgmma_function(conv.next()->piece_width(), {.int8 = int8, .a_in_registers = true}));
   return kernel.finish("wgmma_conv.cuh", shape);
 }
 
@@ -157,7 +158,7 @@ struct RankedConfig {
   const PixelFetch* fetch;
   WgmmaConfig config;
 
-  auto family() const { return std::tuple(static_cast<int>(fetch->mode), config.tile.columns, config.grid.split); }
+  auto family() const { return std::tuple(static_cast<int>(fetch->mode), config.tile.columns, config.grid.cluster()); }
 };
 
 /// The cheapest few of each family, without those that differ in name only.
@@ -171,7 +172,7 @@ std::vector<RankedConfig> most_promising(std::vector<RankedConfig> ranked) {
     const auto& [feed, tile, grid, memory] = each.config;
     const bool has_idle_consumer = tile.consumers > ceil_div(grid.tiles, grid.persistent_blocks);
     if (families.count(each.family()) == most_of_family || (has_idle_consumer && !kept.empty())) continue;
-    const bool is_new = seen.insert({static_cast<int>(each.fetch->mode), tile.columns, grid.split, tile.consumers,
+    const bool is_new = seen.insert({static_cast<int>(each.fetch->mode), tile.columns, grid.cluster(), tile.consumers,
                                      tile.warpgroups, tile.m_tiles, memory.a_stages, memory.b_stages,
                                      grid.persistent_blocks, each.fetch->patch_width == 8 ? 1 : 0})
                             .second;
@@ -205,9 +206,9 @@ Declined offer_wgmma_conv(const FusedConv& fused, const StepContext& context, Ca
     const auto make = [conv, fetch = *each.fetch, config = each.config] {
       return std::vector{wgmma_launch(fetch, config, *conv)};
     };
-    const auto [mode, columns, split] = each.family();
+    const auto [mode, columns, cluster] = each.family();
     candidates.push_back({each.config.name(each.fetch->name()), conv->precision(), each.cost, make,
-                          fmt::format("wgmma {} {} {}", mode, columns, split)});
+                          fmt::format("wgmma {} {} {}", mode, columns, cluster)});
   }
   return ranked.empty() ? "no wgmma tile fits the registers and shared memory" : "";
 }

@@ -25,7 +25,9 @@ double WgmmaConfig::cost(const TileEpilogue& epilogue) const {
   const double copied = rows * mean_row_bytes + (memory.resident() ? 0 : b_bytes);
   const double tensor = std::max(products * tile.columns * c.wgmma_column,
                                  products * (c.wgmma_a_read + tile.columns / 4.0) + copied / c.shared_write_rate);
-  const double copies = std::max(rows * c.tma_row, copied / c.l2_rate_per_sm);
+  const double a_share = grid.multicast == Multicast::a ? 0.5 : 1, b_share = grid.multicast == Multicast::b ? 0.5 : 1;
+  const double fetched = a_share * rows * mean_row_bytes + (memory.resident() ? 0 : b_share * b_bytes);
+  const double copies = std::max(a_share * rows * c.tma_row, fetched / c.l2_rate_per_sm);
   const double stages = steps * feed.step_taps / memory.stage_taps;
   const double per_result = c.wgmma_result * epilogue.result_work() + c.wgmma_result_byte * epilogue.result_bytes();
   const double warpgroup_epilogue =
@@ -52,8 +54,8 @@ double WgmmaConfig::cost(const TileEpilogue& epilogue) const {
   const double footprint = real(std::min<int64_t>(sm_blocks, tile.blocks_per_sm)) * (memory.bytes + 1024);
   const bool crowds = 2 * footprint > gpu.shared_per_multiprocessor || tile.producer_threads == 128;
   const double early_weights = memory.resident() ? real(sm_blocks) * b_bytes / c.cold_rate_per_sm : 0;
-  const double start =
-      c.wgmma_launch + (crowds ? c.crowded_launch + early_weights : c.exposed_weight_share * early_weights);
+  const double start = c.wgmma_launch + (grid.multicast != Multicast::none ? c.cluster_sync : 0) +
+                       (crowds ? c.crowded_launch + early_weights : c.exposed_weight_share * early_weights);
   const double exchange = grid.split > 1 ? c.cluster_sync + tile.all_m_tiles() * tile.columns * c.cluster_column : 0;
   return start + busy + waves * (tail + exchange) + (waves - 1) * 2 * c.tma_latency;
 }

@@ -8,7 +8,7 @@
 
 namespace kiln::cpu {
 
-/// Some channels of consecutive pixels of a convolution's result. Pixels are counted through the whole batch.
+/// Some channels of consecutive pixels of a heavy step's result. Pixels are counted through the whole batch.
 struct Sums {
   float* data = nullptr;
   int64_t pitch = 0;
@@ -16,10 +16,10 @@ struct Sums {
   int64_t first_channel = 0, channels = 0;
 };
 
-/// Takes a convolution's sums through its stores.
+/// Takes a heavy step's sums through its stores.
 class Epilogue {
  public:
-  Epilogue(const Plan& plan, const ConvStep& conv, const Kernels& kernels);
+  Epilogue(const Plan& plan, std::span<const Store> stores, int64_t channels, const Kernels& kernels);
 
   int64_t scratch_bytes() const;
   void run(Bases bases, const Sums& sums, char* scratch) const;

@@ -1,4 +1,4 @@
-#include "cpu/conv/epilogue.h"
+#include "cpu/epilogue.h"
 
 namespace kiln::cpu {
 namespace {
@@ -24,12 +24,11 @@ std::vector<Slab> slabs_of_block(const Plan& plan, const Formula& formula, int64
 
 }  // namespace
 
-Epilogue::Epilogue(const Plan& plan, const ConvStep& conv, const Kernels& kernels) {
-  for (const Store& store : conv.stores) {
+Epilogue::Epilogue(const Plan& plan, std::span<const Store> stores, int64_t channels, const Kernels& kernels) {
+  for (const Store& store : stores) {
     for (int64_t block = 0; block < store.blocks; ++block) {
       const std::vector<Slab> slabs = slabs_of_block(plan, store.formula, block);
-      segments_.push_back({conv.weights.shape()[0] / store.blocks * block + store.first,
-                           Program(store.formula.code, slabs, kernels),
+      segments_.push_back({channels / store.blocks * block + store.first, Program(store.formula.code, slabs, kernels),
                            match_post_ops(plan, store.formula.code, slabs, kernels)});
     }
   }
