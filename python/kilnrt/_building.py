@@ -67,7 +67,7 @@ def build(
     metadata: Mapping[str, str] | None = None,
     progress: Progress | None = None,
 ) -> Engine:
-    """Builds from an ONNX model, or anew from an engine's recipe. The options are those of `kiln build`.
+    """Builds from an ONNX model, or anew from an engine's recipe. docs/python.md lists the options.
 
     `shape` is the one to tune for. `calibration` gives samples as `Engine.run` takes them, a tuple for several inputs.
     """

@@ -24,16 +24,18 @@ class Command {
 struct CommandEntry {
   std::string name;
   std::string summary;
+  std::vector<std::string> examples;  ///< for --help: what follows "kiln NAME"
   std::function<std::unique_ptr<Command>()> make;
 };
 
 std::vector<CommandEntry>& all_commands();
 
-/// Adds a command, from its own file: `const Registered<BuildCommand> build_command("build", "Build an engine");`
+/// Adds a command, from its own file: `const Registered<RunCommand> run_command("run", "Run a model", {"a.onnx"});`
 template <class Type>
 struct Registered {
-  Registered(const char* name, const char* summary) noexcept {
-    all_commands().push_back({name, summary, [] { return std::make_unique<Type>(); }});
+  Registered(const char* name, const char* summary, std::initializer_list<const char*> examples = {}) noexcept {
+    all_commands().push_back(
+        {name, summary, {examples.begin(), examples.end()}, [] { return std::make_unique<Type>(); }});
   }
 };
 

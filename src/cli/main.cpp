@@ -24,7 +24,7 @@ void print_overview() {
   std::vector<CommandEntry> commands = all_commands();
   std::sort(commands.begin(), commands.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
   for (const CommandEntry& command : commands) print_line(fmt::format("  {:<9} {}", command.name, command.summary));
-  print_line("\n`kiln COMMAND --help` lists a command's options, and `kiln --version` gives the version.");
+  print_line("\n`kiln COMMAND --help` gives a command's options and examples, and `kiln --version` gives the version.");
 }
 
 void add_to_parser(CLI::App& parser, const Option& option) {
@@ -74,7 +74,8 @@ bool parse(const CommandEntry& entry, const Options& options, std::vector<std::s
     return true;
   } catch (const CLI::CallForHelp&) {
     const std::string help = parser.help();
-    print_line(help.substr(0, help.find_last_not_of('\n') + 1));
+    print_line(help.substr(0, help.find_last_not_of('\n') + 1) + "\n\nExamples:");
+    for (const std::string& example : entry.examples) print_line(fmt::format("  kiln {} {}", entry.name, example));
     return false;
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what(), fmt::format("see `kiln {} --help`", entry.name));

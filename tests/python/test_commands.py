@@ -174,6 +174,18 @@ def test_the_manual_has_every_option(command):
     assert options and not options - set(re.findall(r"--[a-z][a-z0-9-]+", manual))
 
 
+@pytest.mark.parametrize(
+    "command", ["bench", "build", "classify", "detect", "doctor", "eval", "fix", "inspect", "run", "trtexec", "verify"]
+)
+def test_the_examples_in_the_help_are_right_usage(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(rf"^  kiln ({command} .*)", kiln(command, "--help").stdout, re.MULTILINE)
+    assert examples
+    for example in examples:
+        done = kiln(*example.split(), status=1)
+        assert re.search("no such file|does not exist", done.stdout + done.stderr, re.IGNORECASE), example
+
+
 def test_the_launcher_builds_only_after_a_change(tmp_path):
     root = tmp_path / "a checkout"
     for folder in ("cmake", "include", "src", "scripts", "build"):

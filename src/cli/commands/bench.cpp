@@ -143,7 +143,8 @@ class BenchCommand : public Command {
   Rates peak_;
 };
 
-const Registered<BenchCommand> bench_command("bench", "Time an inference, and with --profile each layer");
+const Registered<BenchCommand> bench_command("bench", "Time an inference, and with --profile each layer",
+                                             {"best.kiln", "best.onnx --profile --report profile.html"});
 
 }  // namespace
 }  // namespace kiln::cli

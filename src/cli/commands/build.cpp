@@ -54,7 +54,10 @@ class BuildCommand : public Command {
   bool json_ = false;
 };
 
-const Registered<BuildCommand> build_command("build", "Build an engine from an ONNX model, or retune an engine");
+const Registered<BuildCommand> build_command("build", "Build an engine from an ONNX model, or retune an engine",
+                                             {"best.onnx -o best.kiln", "best.onnx -o int8.kiln --calibrate photos/",
+                                              "dynamic.onnx --min-shape 1x3x320x320 --max-shape 8x3x640x640",
+                                              "best.onnx -o orin.kiln --target sm_87 --jetpack 6"});
 
 }  // namespace
 }  // namespace kiln::cli

@@ -35,7 +35,8 @@ class ClassifyCommand : public Command {
   bool json_ = false;
 };
 
-const Registered<ClassifyCommand> classify_command("classify", "Name what pictures and videos show");
+const Registered<ClassifyCommand> classify_command("classify", "Name what pictures and videos show",
+                                                   {"classifier.onnx photos/ --top 3"});
 
 }  // namespace
 }  // namespace kiln::cli

@@ -49,7 +49,9 @@ class DetectCommand : public Command {
   bool json_ = false;
 };
 
-const Registered<DetectCommand> detect_command("detect", "Find objects in pictures and videos");
+const Registered<DetectCommand> detect_command("detect", "Find objects in pictures and videos",
+                                               {"best.onnx photos/ --save out/",
+                                                "best.kiln photo.jpg --conf 0.4 --json"});
 
 }  // namespace
 }  // namespace kiln::cli

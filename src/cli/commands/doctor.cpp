@@ -62,8 +62,9 @@ class DoctorCommand : public Command {
   bool json_ = false;
 };
 
-const Registered<DoctorCommand> doctor_command("doctor",
-                                               "Say why TensorRT refuses an ONNX file, or what its log means");
+const Registered<DoctorCommand> doctor_command("doctor", "Say why TensorRT refuses an ONNX file, or what its log means",
+                                               {"best.onnx --tensorrt 8.2", "best.onnx --jetpack 6",
+                                                "--log trtexec.log"});
 
 }  // namespace
 }  // namespace kiln::cli

@@ -197,7 +197,8 @@ class EvalCommand : public Command {
 };
 
 const Registered<EvalCommand> eval_command(
-    "eval", "Measure a detector's COCO mAP, of boxes and of masks, key points or rotated boxes");
+    "eval", "Measure a detector's COCO mAP, of boxes and of masks, key points or rotated boxes",
+    {"best.kiln --annotations data.yaml", "best.onnx --images photos/ --annotations instances.json"});
 
 }  // namespace
 }  // namespace kiln::cli

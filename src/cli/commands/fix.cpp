@@ -98,7 +98,9 @@ class FixCommand : public Command {
   bool json_ = false;
 };
 
-const Registered<FixCommand> fix_command("fix", "Write an ONNX file that TensorRT takes");
+const Registered<FixCommand> fix_command("fix", "Write an ONNX file that TensorRT takes",
+                                         {"best.onnx -o fixed.onnx --jetpack 4.6.1",
+                                          "best.onnx -o fixed.onnx --dynamic-batch --nms efficient"});
 
 }  // namespace
 }  // namespace kiln::cli

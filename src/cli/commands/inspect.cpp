@@ -59,7 +59,8 @@ class InspectCommand : public Command {
   bool json_ = false;
 };
 
-const Registered<InspectCommand> inspect_command("inspect", "List an engine's layers, inputs, outputs and memory");
+const Registered<InspectCommand> inspect_command("inspect", "List an engine's layers, inputs, outputs and memory",
+                                                 {"best.kiln", "best.kiln --verbose"});
 
 }  // namespace
 }  // namespace kiln::cli

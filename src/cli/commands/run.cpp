@@ -56,7 +56,8 @@ class RunCommand : public Command {
   bool json_ = false;
 };
 
-const Registered<RunCommand> run_command("run", "Run a model on .npy files");
+const Registered<RunCommand> run_command("run", "Run a model on .npy files",
+                                         {"best.onnx --input images=batch.npy --output-dir out/"});
 
 }  // namespace
 }  // namespace kiln::cli

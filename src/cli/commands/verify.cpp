@@ -83,7 +83,8 @@ class VerifyCommand : public Command {
   bool json_ = false;
 };
 
-const Registered<VerifyCommand> verify_command("verify", "Check an engine against the reference evaluator");
+const Registered<VerifyCommand> verify_command("verify", "Check an engine against the reference evaluator",
+                                               {"best.kiln", "best.onnx --input batch.npy --tolerance 0.01"});
 
 }  // namespace
 }  // namespace kiln::cli

@@ -150,7 +150,9 @@ std::vector<std::string> Flags::notes() const {
 }
 
 void print_flag_help() {
-  print_line("Builds and times a Kiln engine, with the flags and the output of TensorRT's trtexec.\n\nFlags:");
+  print_line("Builds and times a Kiln engine, with the flags and the output of TensorRT's trtexec.\n");
+  print_line("Examples:\n  kiln trtexec --onnx=best.onnx --fp16 --saveEngine=best.engine");
+  print_line("  kiln trtexec --loadEngine=best.kiln --dumpProfile\n\nFlags:");
   for (const FlagGroup& group : working_flags) print_flag_group(group);
   print_line("\nFlags that are accepted with a note, and have no effect:");
   for (const FlagGroup& group : idle_flags) print_flag_group(group);
