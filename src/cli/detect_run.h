@@ -6,33 +6,41 @@
 #include <vector>
 
 #include "cli/detection.h"
-#include "cli/result_files.h"
+#include "cli/source_list.h"
+#include "cli/video_run.h"
 
 namespace kiln::cli {
 
-/// Takes sources through a detector or a classifier. One that fails is reported, and the rest go on.
+/// Takes sources through a detector or a classifier: the pictures in their order, and beside them all videos at once.
+/// One that fails is reported, and the rest go on.
 class DetectRun {
  public:
-  DetectRun(BatchDetector detector, bool json, ResultFiles files = {});
+  /// Is given the sources that have become known, before they are run.
+  using Prepare = std::function<void(std::vector<Source>&)>;
 
-  /// Returns how many of them failed.
-  int64_t take(const std::vector<Source>& sources);
+  DetectRun(BatchDetector detector, PipelineOptions video_options, bool json, const ResultFiles& files);
+
+  /// Takes `first`, which is prepared, and then the rest of the list. Returns how many sources failed.
+  int64_t take(std::vector<Source> first, SourceList& list, const Prepare& prepare = {});
 
  private:
-  void take_pictures(const std::vector<Source>& sources);
-  void take_video(const Source& source);
-  Objects labelled(const std::vector<Detection>& found) const;
-  void report(const Source& source, std::optional<int64_t> frame, const Objects& objects);
-  void report_failure(const Source& source, const Error& error);
-  void start_saving(const Source& source, media::Picture picture, Objects objects);
+  void take_known(std::vector<Source> sources, bool is_last);
+  void start_videos(int64_t count, bool is_last);
+  void take_files(const std::vector<Source>& pictures);
+  void take_piped(const Source& source);
+  void take_found(const Source& source, media::Picture picture, std::vector<Detection> found);
   void finish_oldest_saving();
+  /// Throws where the run is to end early.
+  void check();
 
   BatchDetector detector_;
-  bool json_;
-  ResultFiles files_;
+  PipelineOptions video_options_;
+  const ResultFiles& files_;
+  ResultPrinter printer_;
   int threads_;
-  int64_t picture_count_ = 0, failure_count_ = 0;
+  int64_t source_count_ = 0;
   std::deque<std::future<void>> saving_;
+  std::optional<VideoRun> videos_;
 };
 
 }  // namespace kiln::cli

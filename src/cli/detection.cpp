@@ -4,7 +4,9 @@
 #include "base/log.h"
 #include "cli/spelling.h"
 #include "cli/terminal.h"
+#include "cuda/backend.h"
 #include "engine/head.h"
+#include "video/address.h"
 
 namespace kiln::cli {
 
@@ -31,6 +33,24 @@ void BatchDetector::detect_files(std::vector<std::filesystem::path> files, const
   } while (!earlier.empty());
 }
 
+std::vector<Engine> BatchDetector::engines_for(int64_t sources) const {
+  std::vector<Engine> engines{engine};
+  if (!may_spread || engine.device() == "cpu") return engines;
+  std::vector<std::byte> file;
+  for (int gpu = 0; std::ssize(engines) < sources && cuda_unavailable_reason(gpu).empty(); ++gpu) {
+    const std::string device = fmt::format("cuda:{}", gpu);
+    if (device == engine.device()) continue;
+    try {
+      if (file.empty()) file = engine.serialize();
+      engines.push_back(Engine::load(file.data(), file.size(), {.device = device, .rebuild = false}));
+    } catch (const Error& error) {
+      log_note("leaving out {}: {}", device, error.what());
+    }
+  }
+  if (engines.size() > 1) log_note("spreading the sources over {} GPUs; --device cuda:N keeps to one", engines.size());
+  return engines;
+}
+
 void DetectionOptions::declare(Options& options, ModelOptions::Use use) {
   if (use == ModelOptions::Use::detect) {
     options.add_list("--classes A,B", "Keep only these: numbers, ranges such as 0-8, or labels", classes_);
@@ -55,6 +75,8 @@ void DetectionOptions::open_batch_axis() {
 }
 
 BatchDetector DetectionOptions::open() {
+  // Any other message would show its password.
+  if (video::is_address(model.model.string())) throw UsageError("MODEL is an address", "give a model's file first");
   if (batch_ > 1 && model.build.shapes.empty()) open_batch_axis();
   const Engine engine = model.open();
   DetectorOptions& options = model.detector;
@@ -74,7 +96,8 @@ BatchDetector DetectionOptions::open() {
   Detector detector = with_context(model.model.string(), [&] { return Detector(engine, options); });
   const int most = detector.max_batch();
   if (batch_ > most) log_warning("the engine takes at most {} at once", counted(most, "picture"));
-  return {std::move(detector), std::min(batch_ > 0 ? batch_ : spec.inputs.batch, most), confidence, spec.has_own_nms};
+  const int batch = std::min(batch_ > 0 ? batch_ : spec.inputs.batch, most);
+  return {engine, options, std::move(detector), batch, confidence, spec.has_own_nms, model.load.device == "auto"};
 }
 
 }  // namespace kiln::cli

@@ -15,11 +15,16 @@ struct BatchDetector {
 
   /// Calls `take` for each file in order, under a progress bar.
   void detect_files(std::vector<std::filesystem::path> files, const Take& take);
+  /// The engine, and with `may_spread` its copies on other GPUs, up to one for each source.
+  std::vector<Engine> engines_for(int64_t sources) const;
 
+  Engine engine;
+  DetectorOptions options;
   Detector detector;
   int batch = 1;
   float wanted_confidence = 0;  ///< before it yielded to the model's own NMS
   bool has_own_nms = false;
+  bool may_spread = false;  ///< whether the device was left to Kiln
 };
 
 /// The options that `detect`, `classify` and `eval` share.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "base/files.h"
 #include "media/folder.h"
@@ -17,7 +16,8 @@ constexpr size_t longest_stem = 200;
 
 /// A label stays as it is, in any script, but for what would make a path of it.
 std::string folder_name(std::string label) {
-  std::ranges::replace_if(label, [](unsigned char c) { return c == '/' || c == '\\' || c < ' '; }, '_');
+  std::ranges::replace_if(
+      label, [](unsigned char c) { return c == '/' || c == '\\' || c < ' '; }, '_');
   if (label.starts_with('.')) label[0] = '_';
   return shortened(label, longest_stem);
 }
@@ -43,23 +43,26 @@ void ResultFiles::declare(Options& options) {
   options.add("--save-crops DIR", "Write each object's box as a picture, in a folder for each class", crop_folder_);
 }
 
-void ResultFiles::prepare(std::vector<Source>& sources, const ModelOptions& model) const {
+/// A video takes every name that is its own with "_" and a number after it.
+bool ResultFiles::take_stem(const std::string& stem, bool is_video) {
+  const size_t cut = stem.find_last_not_of("0123456789");
+  const bool is_numbered = cut != std::string::npos && cut + 1 < stem.size() && stem[cut] == '_';
+  if (is_video ? numbered_stems_.contains(stem) : is_numbered && video_stems_.contains(stem.substr(0, cut)))
+    return false;
+  if (!stems_.insert(stem).second) return false;
+  if (is_video) video_stems_.insert(stem);
+  if (!is_video && is_numbered) numbered_stems_.insert(stem.substr(0, cut));
+  return true;
+}
+
+void ResultFiles::prepare(std::vector<Source>& sources, const ModelOptions& model) {
   if (!is_wanted()) return;
-  std::set<std::string> taken, videos;
   std::vector<fs::path> outputs, inputs;
-  // A video takes every name that is its own with "_" and a number after it, so videos choose first.
-  const auto is_free = [&](const std::string& stem) {
-    const size_t cut = stem.find_last_not_of("0123456789");
-    const bool is_frame =
-        cut != std::string::npos && cut + 1 < stem.size() && stem[cut] == '_' && videos.contains(stem.substr(0, cut));
-    return !is_frame && taken.insert(stem).second;
-  };
   for (const bool is_video : {true, false}) {
     for (Source& source : sources) {
       if (source.is_video != is_video) continue;
-      const std::string plain = source.stem = shortened(source.file.stem(), longest_stem);
-      for (int copy = 2; !is_free(source.stem); ++copy) source.stem = fmt::format("{}-{}", plain, copy);
-      if (is_video) videos.insert(source.stem);
+      const std::string plain = source.stem = shortened(source.short_name(), longest_stem);
+      for (int copy = 2; !take_stem(source.stem, is_video); ++copy) source.stem = fmt::format("{}-{}", plain, copy);
       if (!label_folder_.empty()) outputs.push_back(label_folder_ / (source.stem + ".txt"));
       inputs.push_back(source.file);
     }

@@ -22,6 +22,7 @@ Json object_json(const media::LabelledBox& item, Task task) {
   if (task == Task::classify) return Json::object(members);
   members.emplace_back(
       "box", Json::array({in_pixels(object.x1), in_pixels(object.y1), in_pixels(object.x2), in_pixels(object.y2)}));
+  if (object.track) members.emplace_back("track", *object.track);
   if (object.mask) members.emplace_back("mask", mask_json(*object.mask));
   std::vector<Json> points;
   for (const Keypoint& point : object.keypoints) {
@@ -67,6 +68,7 @@ std::string objects_text(const std::string& place, const Objects& objects, Task 
     text += task == Task::classify
                 ? fmt::format("\n  {:.3f}  {}", object.score, escaped(label))
                 : fmt::format("\n  {:<16} {:.2f}  {}", escaped(label), object.score, place_text(object));
+    if (object.track) text += fmt::format(", track {}", *object.track);
   }
   return text;
 }
@@ -91,7 +93,8 @@ std::string yolo_labels(const Objects& objects, int width, int height, bool with
       add_point(point.x, point.y);
       text += fmt::format(" {:.4f}", point.score);
     }
-    text += with_scores ? fmt::format(" {:.5f}\n", object.score) : "\n";
+    if (with_scores) text += fmt::format(" {:.5f}", object.score);
+    text += object.track ? fmt::format(" {}\n", *object.track) : "\n";
   }
   return text;
 }

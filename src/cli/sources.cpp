@@ -2,52 +2,17 @@
 
 #include <algorithm>
 #include <climits>
-#include <iostream>
-#include <iterator>
-#include <map>
-#include <set>
 
 #include "base/files.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "media/folder.h"
 #include "media/picture.h"
+#include "video/address.h"
 
 namespace kiln::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using media::MediaKind;
-
-void add_folder(const fs::path& folder, std::vector<Source>& sources) {
-  const size_t before = sources.size();
-  int64_t others = 0;
-  for (const fs::path& file : media::files_in(folder)) {
-    const MediaKind kind = media::kind_of(file);
-    if (kind == MediaKind::other) {
-      ++others;
-    } else {
-      sources.push_back({file, kind == MediaKind::video});
-    }
-  }
-  if (sources.size() == before) {
-    log_warning("{}: there are no pictures or videos directly in this folder", folder.string());
-  } else if (others > 0) {
-    log_note("{}: passing over {} of other kinds", folder.string(), counted(others, "file"));
-  }
-  if (const int64_t inner = std::ssize(media::folders_in(folder)); inner > 0) {
-    log_note("{}: passing over {}; `find DIR -type f | kiln detect MODEL -` reaches them", folder.string(),
-             counted(inner, "subfolder"));
-  }
-}
-
-void add_path(const fs::path& path, std::vector<Source>& sources) {
-  if (is_folder(path)) {
-    add_folder(path, sources);
-  } else {
-    sources.push_back({path, file_exists(path) && media::kind_of(path) == MediaKind::video});
-  }
-}
 
 std::string saved_extension(const Source& source) {
   if (source.is_video) return ".mp4";
@@ -80,20 +45,18 @@ std::vector<fs::path> listed_paths(std::string_view bytes) {
   return paths;
 }
 
-std::vector<Source> find_sources(const std::vector<std::string>& arguments) {
-  std::vector<Source> sources;
-  for (const std::string& argument : arguments) {
-    if (argument != "-") {
-      add_path(argument, sources);
-      continue;
-    }
-    const std::string bytes(std::istreambuf_iterator<char>(std::cin), {});
-    if (media::starts_a_picture(bytes)) throw Error("standard input holds a picture", "give a list of files there");
-    for (const fs::path& path : with_context("standard input", [&] { return listed_paths(bytes); }))
-      add_path(path, sources);
-  }
-  if (sources.empty()) fail("there is nothing to detect in");
-  return sources;
+std::string Source::short_name() const {
+  std::string name = file;
+  if (!video::is_address(name)) return file.stem();
+  name.erase(0, name.find("://") + 3);
+  name.erase(0, name.substr(0, name.find_first_of("/?#")).rfind('@') + 1);
+  const size_t path = name.find('/');
+  name.erase(std::min(name.find_first_of("?#"), name.size()));
+  const bool has_extension = path < name.size() && fs::path(name).has_extension();
+  if (has_extension) name.erase(name.rfind('.'));
+  std::vector<std::string> words;
+  for (const std::string_view word : split(name, "/:[]*&=;\\")) words.emplace_back(word);
+  return words.empty() ? "stream" : joined(words, "_");
 }
 
 std::string shortened(const std::string& name, size_t bytes) {
@@ -102,23 +65,24 @@ std::string shortened(const std::string& name, size_t bytes) {
   return name.substr(0, size);
 }
 
-void choose_saved_names(std::vector<Source>& sources, const fs::path& folder) {
+void SavedNames::choose(std::vector<Source>& sources, const fs::path& folder, bool is_last) {
   media::make_folder(folder);
   std::error_code ignored;
   const fs::path real_folder = fs::canonical(folder, ignored);
-  std::set<fs::path> taken;
-  std::map<fs::path, int> copies;
   for (Source& source : sources) {
-    if (fs::canonical(source.file, ignored).parent_path() == real_folder ||
-        fs::equivalent(fs::absolute(source.file, ignored).parent_path(), folder, ignored)) {
+    const bool is_stored = source.address.empty();
+    if (is_stored && (fs::canonical(source.file, ignored).parent_path() == real_folder ||
+                      fs::equivalent(fs::absolute(source.file, ignored).parent_path(), folder, ignored))) {
       throw Error(fmt::format("{}: saving there could replace the originals", folder.string()),
                   "give --save another folder");
     }
-    const std::string stem = source.file.stem(), extension = saved_extension(source);
+    const std::string stem = source.short_name(), extension = saved_extension(source);
     const fs::path plain = folder / fitted_name(stem, extension);
     source.saved_as = plain;
-    while (!taken.insert(source.saved_as).second) {
-      source.saved_as = folder / fitted_name(stem, fmt::format("-{}{}", ++copies[plain] + 1, extension));
+    // What a camera saw cannot be made again.
+    const bool may_replace = is_last && is_stored && !(source.is_pipe && source.is_video);
+    while ((!may_replace && file_exists(source.saved_as)) || !taken_.insert(source.saved_as).second) {
+      source.saved_as = folder / fitted_name(stem, fmt::format("-{}{}", ++copies_[plain] + 1, extension));
     }
   }
 }

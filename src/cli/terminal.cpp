@@ -46,13 +46,13 @@ size_t character_count(std::string_view text) {
   return count;
 }
 
+}  // namespace
+
 size_t terminal_width() {
   constexpr size_t usual = 80;
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : usual;
 }
-
-}  // namespace
 
 void print_line(std::string_view line) {
   const std::lock_guard lock(screen_mutex);

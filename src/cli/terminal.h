@@ -20,6 +20,9 @@ void print_error(const Error& error);
 /// Sends the library's notes and warnings to standard error, and with `verbose` its debugging messages too.
 void print_log_messages(bool verbose);
 
+/// The columns of standard error; 80 where that is no terminal.
+size_t terminal_width();
+
 /// "1.5 MB", in powers of 1000.
 std::string format_bytes(int64_t bytes);
 

@@ -1,4 +1,4 @@
-kiln_module(media kiln_base)
+kiln_module(media kiln_video)
 
 # Archives come first, so that the command also runs on machines that lack these libraries.
 find_library(KILN_LIBRARY_tiff NAMES libtiff.a tiff REQUIRED)

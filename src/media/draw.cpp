@@ -29,6 +29,10 @@ Color class_color(int class_index) {
   return {level(5), level(3), level(1)};
 }
 
+Color color_of(const Detection& object) {
+  return class_color(object.track ? static_cast<int>(*object.track % 100'000) : object.class_index);
+}
+
 Color ink_for(Color paper) {
   const bool is_light = 0.299 * paper[0] + 0.587 * paper[1] + 0.114 * paper[2] > 140;
   return is_light ? Color{0, 0, 0} : Color{UINT8_MAX, UINT8_MAX, UINT8_MAX};
@@ -73,8 +77,9 @@ void draw_line(Picture& picture, Point a, Point b, double thickness, Color color
 
 void draw_mask(Picture& picture, const Mask& mask, Color color) {
   constexpr int opacity = 115;
-  mask.for_each_pixel(
-      [&](int x, int y) { paint(picture, {x, y, x + 1, y + 1}, color, [](int, int) { return opacity; }); });
+  mask.for_each_pixel([&](int x, int y) {
+    paint(picture, {x, y, x + 1, y + 1}, color, [](int, int) { return opacity; });
+  });
 }
 
 void draw_keypoints(Picture& picture, const std::vector<Keypoint>& points, int thickness) {
@@ -98,7 +103,7 @@ void draw_outline(Picture& picture, const Detection& box, int thickness) {
   if (box.rotated) {
     const std::array corners = corners_of(*box.rotated);
     for (size_t i = 0; i < corners.size(); ++i) {
-      draw_line(picture, corners[i], corners[(i + 1) % corners.size()], thickness, class_color(box.class_index));
+      draw_line(picture, corners[i], corners[(i + 1) % corners.size()], thickness, color_of(box));
     }
     return;
   }
@@ -107,13 +112,14 @@ void draw_outline(Picture& picture, const Detection& box, int thickness) {
                                {left, bottom - thickness, right, bottom},
                                {left, top, left + thickness, bottom},
                                {right - thickness, top, right, bottom}}) {
-    fill(picture, side, class_color(box.class_index));
+    fill(picture, side, color_of(box));
   }
 }
 
 /// Above the box, or inside it at the picture's edge.
 void draw_caption(Picture& picture, const LabelledBox& item, int text_height) {
-  const Lettering text = letter(fmt::format("{} {:.2f}", item.label, item.box.score), text_height);
+  const std::string track = item.box.track ? fmt::format("#{} ", *item.box.track) : "";
+  const Lettering text = letter(fmt::format("{}{} {:.2f}", track, item.label, item.box.score), text_height);
   const int margin = text_height / 4, width = text.width + 2 * margin;
   Rectangle box = rectangle_of(item.box);
   if (item.box.rotated) {  // at its highest corner
@@ -122,7 +128,7 @@ void draw_caption(Picture& picture, const LabelledBox& item, int text_height) {
   }
   const int left = std::max(0, std::min(box.left, picture.width - width));
   const int top = box.top >= text.height ? box.top - text.height : box.top;
-  const Color paper = class_color(item.box.class_index);
+  const Color paper = color_of(item.box);
   fill(picture, {left, top, left + width, top + text.height}, paper);
   paint(picture, {left + margin, top, left + margin + text.width, top + text.height}, ink_for(paper),
         [&](int x, int y) { return text.coverage[static_cast<size_t>(y) * text.width + x]; });
@@ -135,7 +141,7 @@ void draw_boxes(Picture& picture, const std::vector<LabelledBox>& boxes) {
   const int thickness = std::max(2, size / 300);
   const int text_height = std::max(14, size / 40);
   for (const auto& [box, label] : boxes) {
-    if (box.mask) draw_mask(picture, *box.mask, class_color(box.class_index));
+    if (box.mask) draw_mask(picture, *box.mask, color_of(box));
   }
   for (auto item = boxes.rbegin(); item != boxes.rend(); ++item) {
     draw_outline(picture, item->box, thickness);

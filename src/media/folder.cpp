@@ -6,7 +6,10 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "media/picture.h"
+#include "media/series.h"
+#include "video/input.h"
 
 namespace kiln::media {
 namespace {
@@ -16,16 +19,26 @@ namespace fs = std::filesystem;
 // Formats that Kiln cannot read count too, so that such a picture is reported and not passed over.
 constexpr std::array picture_extensions{".png",  ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif",
                                         ".avif", ".pgm", ".ppm",  ".pbm", ".pnm",  ".jp2",  ".jxl"};
-constexpr std::array video_extensions{".mp4",  ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg",
-                                      ".mpeg", ".ts",  ".mts", ".wmv", ".flv",  ".3gp", ".gif"};
+constexpr std::array video_extensions{".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi",  ".mpg",  ".mpeg", ".ts",
+                                      ".mts", ".wmv", ".flv", ".3gp", ".gif",  ".h264", ".h265", ".hevc"};
 
-bool holds_a_picture(const fs::path& file) {
+constexpr std::array playlist_extensions{".m3u8", ".m3u", ".mpd", ".sdp", ".ffconcat"};
+
+/// What the content says, as far as it is looked at.
+MediaKind kind_of_content(const fs::path& file, Look look, bool has_video_name) {
   std::error_code ignored;
-  if (!fs::is_regular_file(file, ignored)) return false;  // a pipe would lose the bytes
-  std::array<char, 16> start{};
+  if (!fs::is_regular_file(file, ignored)) return MediaKind::other;  // a pipe would lose the bytes
+  std::array<char, 1024> buffer{};
   std::ifstream stream(file, std::ios::binary);
-  stream.read(start.data(), start.size());
-  return starts_a_picture({start.data(), static_cast<size_t>(stream.gcount())});
+  stream.read(buffer.data(), buffer.size());
+  const std::string_view start(buffer.data(), static_cast<size_t>(stream.gcount()));
+  if (starts_a_picture(start.substr(0, 16))) {
+    return look != Look::quick && starts_a_series(read_file(file).bytes) ? MediaKind::video : MediaKind::picture;
+  }
+  // A folder may have a label file for each picture, and FFmpeg would take long over them.
+  const bool is_text = start.find('\0') == std::string_view::npos && !start.starts_with("YUV4MPEG");
+  const bool is_video = has_video_name || (look != Look::quick && !is_text && video::holds_video(file));
+  return is_video ? MediaKind::video : MediaKind::other;
 }
 
 struct Listing {
@@ -49,12 +62,18 @@ Listing list_folder(const fs::path& folder) {
 
 }  // namespace
 
-MediaKind kind_of(const fs::path& file) {
+MediaKind kind_of(const fs::path& file, Look look) {
   const auto is_among = [extension = extension_of(file)](const auto& extensions) {
     return std::find(extensions.begin(), extensions.end(), extension) != extensions.end();
   };
-  if (has_jpeg_name(file) || is_among(picture_extensions) || holds_a_picture(file)) return MediaKind::picture;
-  return is_among(video_extensions) ? MediaKind::video : MediaKind::other;
+  const bool has_picture_name = has_jpeg_name(file) || is_among(picture_extensions);
+  if (has_picture_name && look != Look::thorough) return MediaKind::picture;
+  const MediaKind content = kind_of_content(file, look, is_among(video_extensions));
+  if (content != MediaKind::other) return content;
+  if (has_picture_name) return MediaKind::picture;
+  return is_among(video_extensions)      ? MediaKind::video
+         : is_among(playlist_extensions) ? MediaKind::playlist
+                                         : MediaKind::other;
 }
 
 std::vector<fs::path> files_in(const fs::path& folder) { return list_folder(folder).files; }

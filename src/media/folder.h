@@ -5,10 +5,17 @@
 
 namespace kiln::media {
 
-enum class MediaKind { picture, video, other };
+enum class MediaKind { picture, video, playlist, other };
 
-/// By the extension and, where that is not a picture's, by the first bytes.
-MediaKind kind_of(const std::filesystem::path& file);
+/// How far kind_of() goes to find a video under another name.
+enum class Look {
+  quick,      ///< not at all
+  for_video,  ///< into each file that is not named as a picture
+  thorough,   ///< into those too
+};
+
+/// By the extension and, where that is not a picture's, by the content.
+MediaKind kind_of(const std::filesystem::path& file, Look look = Look::quick);
 
 /// The files directly in `folder`, hidden ones aside, in the order of their names. Throws Error if it cannot be read.
 std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);

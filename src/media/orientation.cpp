@@ -1,6 +1,6 @@
 #include "media/orientation.h"
 
-#include <algorithm>
+#include "video/orientation.h"
 
 namespace kiln::media {
 
@@ -28,18 +28,10 @@ int exif_orientation(std::string_view exif) {
 
 Picture upright(Picture stored, int orientation) {
   if (orientation <= 1) return stored;
-  const bool transposes = orientation >= 5;
-  const bool reverses_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-  const bool reverses_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  Picture result =
-      transposes ? Picture::blank(stored.height, stored.width) : Picture::blank(stored.width, stored.height);
-  for (int y = 0; y < stored.height; ++y) {
-    const int down = reverses_y ? stored.height - 1 - y : y;
-    for (int x = 0; x < stored.width; ++x) {
-      const int across = reverses_x ? stored.width - 1 - x : x;
-      std::copy_n(stored.at(x, y), Picture::channels, transposes ? result.at(down, across) : result.at(across, down));
-    }
-  }
+  Picture result = video::swaps_sides(orientation) ? Picture::blank(stored.height, stored.width)
+                                                   : Picture::blank(stored.width, stored.height);
+  video::copy_upright(stored.pixels.data(), stored.width, stored.height, size_t{Picture::channels} * stored.width,
+                      orientation, result.pixels.data());
   return result;
 }
 

@@ -16,13 +16,18 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "media/codecs.h"
-#include "media/video.h"
+#include "video/software_decoder.h"
 
 namespace kiln::media {
 namespace {
 
 const stbi_uc* stb_data(std::string_view bytes) { return reinterpret_cast<const stbi_uc*>(bytes.data()); }
 int stb_size(std::string_view bytes) { return static_cast<int>(std::min<size_t>(bytes.size(), INT32_MAX)); }
+
+Picture decode_with_ffmpeg(std::string_view bytes, const std::string& codec) {
+  const video::Image image = video::decode_still(bytes, codec);
+  return {image.frame.width, image.frame.height, video::rgb_of(image)};
+}
 
 Decoded decode_with_stb(std::string_view bytes, Picture picture) {
   int width = 0, height = 0, channels = 0;

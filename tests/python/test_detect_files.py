@@ -235,7 +235,7 @@ def test_a_video_that_is_cut_short_fails_and_keeps_what_it_had(blind, video, tmp
 
 
 def test_video_faults(blind, video, tmp_path):
-    assert "apt install ffmpeg" in kiln("detect", blind, video, status=1, env={"PATH": str(tmp_path)}).stderr
+    assert "apt install ffmpeg" in kiln("detect", blind, video, status=1, env={"KILN_FFMPEG_DIR": str(tmp_path)}).stderr
     video.write_bytes(b"not a video")
     (line,) = detect_lines(blind, video, "--save", tmp_path / "out", status=1)
-    assert "FFmpeg failed" in line["error"] and not list((tmp_path / "out").iterdir())
+    assert "not a video" in line["error"] and not list((tmp_path / "out").iterdir())

@@ -15,23 +15,28 @@ class ClassifyCommand : public Command {
                 [&chosen](auto& text) { chosen.max_detections = integer_within(text, 1, 1'000'000); });
     options.add_flag("--json", "Print a line of JSON for each picture or frame", json_);
     options_.declare(options, ModelOptions::Use::classify);
-    options.add("SOURCE", "Pictures, videos and folders; - reads a list of them from standard input", arguments_)
+    declare_video_options(options, video_, false);
+    options
+        .add("SOURCE", "Pictures, videos, folders, cameras and addresses; - reads a list of them from standard input",
+             arguments_)
         .required();
   }
 
   int run() override {
-    const std::vector<Source> sources = find_sources(arguments_);
+    SourceList list(arguments_);
+    std::vector<Source> first = list.next();
     BatchDetector classifier = options_.open();
     const DetectorTraits& traits = classifier.detector.traits();
     // Classifiers of one shape differ more in this than detectors do.
     log_note("pictures are prepared with {}", heads::describe_preprocessing(traits));
     if (traits.labels.empty()) log_note("the model does not name its classes: give --labels FILE");
-    return DetectRun(std::move(classifier), json_).take(sources) > 0 ? exit_failure : 0;
+    return DetectRun(std::move(classifier), video_, json_, {}).take(std::move(first), list) > 0 ? exit_failure : 0;
   }
 
  private:
   DetectionOptions options_;
   std::vector<std::string> arguments_;
+  PipelineOptions video_;
   bool json_ = false;
 };
 

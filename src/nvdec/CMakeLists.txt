@@ -1,0 +1,1 @@
+kiln_module(nvdec kiln_video kiln_cuda)

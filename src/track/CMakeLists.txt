@@ -1,0 +1,1 @@
+kiln_module(track kiln_base)

@@ -1,0 +1,1 @@
+kiln_module(video kiln_base)

@@ -1,0 +1,1 @@
+kiln_test(track kiln_track)
