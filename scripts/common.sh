@@ -4,7 +4,7 @@ cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 
 build_packages=(g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev libjpeg-dev libpng-dev libprotozero-dev
   libstb-dev libtiff-dev libwebp-dev libxxhash-dev libyaml-dev nlohmann-json3-dev fonts-dejavu-core)
-test_packages=(libgtest-dev libbenchmark-dev ffmpeg libavformat-dev libswscale-dev gir1.2-gst-rtsp-server-1.0
+test_packages=(libgtest-dev libbenchmark-dev ffmpeg libavformat-dev libffmpeg-nvenc-dev libswscale-dev gir1.2-gst-rtsp-server-1.0
   gstreamer1.0-plugins-good gstreamer1.0-plugins-ugly python3-dev python3-gi python3-venv time)
 
 # A compiler takes about 1 GB, which small boards lack for every core.

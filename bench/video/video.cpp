@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <ctime>
 #include <span>
 
 #include "base/error.h"
@@ -27,6 +28,9 @@ using video::Clock;
 constexpr int files_at_once = 16;
 const std::atomic<bool> never = false;
 
+double seconds_since(Clock::time_point start) { return video::as_seconds(Clock::now() - start); }
+double core_seconds_since(std::clock_t start) { return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC; }
+
 /// `work` returns its frames.
 template <class Work>
 double frames_a_second(int threads, const Work& work) {
@@ -34,12 +38,12 @@ double frames_a_second(int threads, const Work& work) {
   const Clock::time_point start = Clock::now();
   parallel_for(
       threads, [&](int64_t) { frames += work(); }, threads);
-  return static_cast<double>(frames) / video::as_seconds(Clock::now() - start);
+  return static_cast<double>(frames) / seconds_since(start);
 }
 
 template <class Visit>
-void decode(const std::string& file, bool on_gpu, const Visit& visit) {
-  video::Input input(file, {}, never);
+void decode(const std::string& file, bool on_gpu, const Visit& visit, bool as_live = false) {
+  video::Input input(file, {.as_live = as_live}, never);
   const std::unique_ptr<video::Decoder> decoder =
       on_gpu ? nvdec::make_decoder(*input.video(), 0) : std::make_unique<video::SoftwareDecoder>(*input.video());
   for (bool is_open = true; is_open;) {
@@ -70,6 +74,7 @@ std::optional<PipelineResult> next_frame(Pipeline& pipeline, std::optional<doubl
 void time_files(const Engine& engine, const std::string& file) {
   Pipeline pipeline(engine, {.tracker = TrackerOptions()});
   const double alone = nvdec_rate(file, files_at_once);
+  const std::clock_t ticks = std::clock();
   int64_t frames = 0, objects = 0;
   const double whole = frames_a_second(1, [&] {
     for (int copy = 0; copy < files_at_once; ++copy) pipeline.add(file);
@@ -78,36 +83,49 @@ void time_files(const Engine& engine, const std::string& file) {
   });
   fmt::print("{} frames of {} objects: {:.0f} a second decoded alone, {:.0f} detected and tracked: {:.1f}%\n", frames,
              objects / frames, alone, whole, 100 * whole / alone);
+  fmt::print("  on {:.1f} cores\n", core_seconds_since(ticks) * whole / static_cast<double>(frames));
 }
 
-/// The cameras connect one after another. The clock runs from when all of them are going.
-void time_streams(const Engine& engine, const std::string& file, int count) {
-  constexpr double time_to_connect = 1.5, time_to_settle = 1, time_to_measure = 4;
+/// Cameras are added one by one to the same pipeline, up to each count in turn, for as long as it keeps up.
+void time_streams(const Engine& engine, const std::string& file, const std::vector<int>& counts) {
+  constexpr double time_to_settle = 0.5, time_to_measure = 3, most_delay = 100;
   Pipeline pipeline(engine, {.tracker = TrackerOptions(), .realtime = true});
-  const Clock::time_point start = Clock::now();
-  const auto dropped_so_far = [&](int sources) {
-    int64_t dropped = 0;
-    for (int source = 0; source < sources; ++source) dropped += pipeline.status(source).dropped;
-    return dropped;
-  };
-  std::vector<double> delays;
-  int64_t objects = 0;
-  for (int added = 0;;) {
-    const double now = video::as_seconds(Clock::now() - start);
-    if (now > time_to_connect + time_to_settle + time_to_measure) break;
-    for (; added < count && now >= time_to_connect * added / count; ++added) pipeline.add(file);
-    const std::optional<PipelineResult> result = next_frame(pipeline, 0.001);
-    if (!result || now < time_to_connect + time_to_settle) continue;
-    delays.push_back(1000 * result->delay);
-    objects += std::ssize(result->detections);
+  int added = 0;
+  for (const int count : counts) {
+    const Clock::time_point start = Clock::now();
+    for (; added < count; ++added) {
+      for (pipeline.add(file); pipeline.status(added).state == SourceStatus::State::connecting;)
+        next_frame(pipeline, 0.001);
+    }
+    const double connecting = seconds_since(start);
+    while (seconds_since(start) < connecting + time_to_settle) next_frame(pipeline, 0.001);
+
+    std::vector<double> delays;
+    int64_t objects = 0, dropped = 0, on_gpu = 0;
+    const std::clock_t ticks = std::clock();
+    while (seconds_since(start) < connecting + time_to_settle + time_to_measure) {
+      const std::optional<PipelineResult> result = next_frame(pipeline, 0.001);
+      if (!result) continue;
+      delays.push_back(1000 * result->delay);
+      objects += std::ssize(result->detections);
+    }
+    for (int source = 0; source < count; ++source) {
+      const SourceStatus status = pipeline.status(source);
+      if (status.state == SourceStatus::State::ended) fail("the video is too short");
+      dropped += status.dropped;
+      on_gpu += status.is_decoded_on_gpu ? 1 : 0;
+    }
+    if (delays.empty()) fail("no frame was done");
+    std::ranges::sort(delays);
+    const double high = delays[delays.size() * 99 / 100];
+    fmt::print(
+        "{} streams, {} by NVDEC, connected in {:.1f} s: {:.0f} frames a second of {} objects, on {:.1f} cores\n",
+        count, on_gpu, connecting, static_cast<double>(delays.size()) / time_to_measure, objects / std::ssize(delays),
+        core_seconds_since(ticks) / time_to_measure);
+    fmt::print("  {} dropped; delay {:.1f} ms median, {:.1f} for 99%, {:.1f} most\n", dropped,
+               delays[delays.size() / 2], high, delays.back());
+    if (high > 5 * most_delay) return;
   }
-  if (delays.empty()) fail("the video is too short");
-  std::ranges::sort(delays);
-  fmt::print(
-      "{} streams: {:.0f} frames a second of {} objects, {} dropped; delay {:.1f} ms median, {:.1f} for 99%, {:.1f} "
-      "most\n",
-      count, static_cast<double>(delays.size()) / time_to_measure, objects / std::ssize(delays), dropped_so_far(count),
-      delays[delays.size() / 2], delays[delays.size() * 99 / 100], delays.back());
 }
 
 void time_jpeg(const std::string& file) {
@@ -126,13 +144,13 @@ void time_jpeg(const std::string& file) {
     fmt::print("  and NVDEC {:.0f}, in {}\n", nvdec_rate(file, copies), counted(copies, "stream"));
 }
 
-void compare(const std::string& file) {
+void compare(const std::string& file, bool as_live) {
   std::vector<video::Decoded> expected;
   decode(file, false, [&](const video::Decoded& frame) { expected.push_back(frame); });
   size_t count = 0, mistimed = 0;
   int64_t total = 0, values = 0;
   int worst = 0;
-  decode(file, true, [&](const video::Decoded& frame) {
+  const auto check = [&](const video::Decoded& frame) {
     if (count++ >= expected.size()) return;
     const std::vector<uint8_t> got = video::rgb_of(frame.image), wanted = video::rgb_of(expected[count - 1].image);
     if (got.size() != wanted.size()) fail("frame {} has another size", count - 1);
@@ -141,9 +159,11 @@ void compare(const std::string& file) {
       worst = std::max(worst, std::abs(got[i] - wanted[i]));
       total += std::abs(got[i] - wanted[i]);
     }
-  });
-  fmt::print("{}: {} frames of {}, {} with another timestamp; RGB differs by {:.3f} in the mean and {} at most\n", file,
-             count, expected.size(), mistimed, static_cast<double>(total) / static_cast<double>(values), worst);
+  };
+  decode(file, true, check, as_live);
+  fmt::print("{}{}: {} frames of {}, {} with another timestamp; RGB differs by {:.3f} in the mean and {} at most\n",
+             file, as_live ? ", live" : "", count, expected.size(), mistimed,
+             static_cast<double>(total) / static_cast<double>(values), worst);
 }
 
 void run(const std::vector<std::string>& words) {
@@ -151,15 +171,14 @@ void run(const std::vector<std::string>& words) {
   if (mode == "files" && words.size() == 3) return time_files(Engine::open(words[1]), words[2]);
   if (mode == "jpeg" && words.size() == 2) return time_jpeg(words[1]);
   if (mode == "streams" && words.size() > 3) {
-    const Engine engine = Engine::open(words[1]);
-    for (const std::string& count : std::span(words).subspan(3))
-      time_streams(engine, words[2], integer_within(count, 1, 1000));
-    return;
+    std::vector<int> counts;
+    for (const std::string& count : std::span(words).subspan(3)) counts.push_back(integer_within(count, 1, 1000));
+    return time_streams(Engine::open(words[1]), words[2], counts);
   }
   if (mode != "agree") fail("usage: video_bench files|streams|jpeg|agree ARGUMENT...");
   for (const std::string& file : std::span(words).subspan(1)) {
     try {
-      compare(file);
+      for (const bool as_live : {false, true}) compare(file, as_live);
     } catch (const Error& error) {
       fmt::print("{}: left to the CPU: {}\n", file, error.what());
     }

@@ -1,3 +1,5 @@
+#include "detector.h"
+
 #include <climits>
 #include <deque>
 #include <mutex>
@@ -43,7 +45,8 @@ Frame frame_of(const Array& array, PixelFormat named, size_t index) {
           .on_gpu = array.place().has_value()};
 }
 
-/// Boxes, scores, classes, masks, key points and rotated boxes; None for what the task does not give.
+}  // namespace
+
 nb::tuple detection_arrays(const std::vector<Detection>& found, const DetectorTraits& traits) {
   const int64_t count = std::ssize(found);
   std::vector<float> boxes, scores, points, rotated;
@@ -68,7 +71,7 @@ nb::tuple detection_arrays(const std::vector<Detection>& found, const DetectorTr
       traits.task == Task::obb ? to_numpy(make_tensor({count, 5}, rotated)) : nb::none());
 }
 
-Detector make_detector(const Engine& engine, const Keywords& keywords) {
+DetectorOptions detector_options(const Engine& engine, const Keywords& keywords) {
   DetectorOptions options{.traits = detector_traits(Keywords(keywords.get("traits")))};
   heads::Thresholds asked;
   std::vector<std::string> class_names;
@@ -94,8 +97,15 @@ Detector make_detector(const Engine& engine, const Keywords& keywords) {
       }
       if (options.classes.size() == before) fail("no class is named \"{}\"", name);
     }
-    return Detector(engine, options);
+    return options;
   });
+}
+
+namespace {
+
+Detector make_detector(const Engine& engine, const Keywords& keywords) {
+  const DetectorOptions options = detector_options(engine, keywords);
+  return without_gil([&] { return Detector(engine, options); });
 }
 
 /// A Detector on Python's arrays. Threads that share one take turns.

@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "detector.h"
 #include "kiln/log.h"
 
 namespace kiln::python {
@@ -40,4 +41,5 @@ NB_MODULE(_core, module) {
   bind_exchange(module);
   bind_gpu(module);
   bind_model(module);
+  bind_pipeline(module);
 }

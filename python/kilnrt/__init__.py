@@ -8,6 +8,8 @@ from ._doctor import Finding, FixReport, doctor, fix
 from ._engine import Context, Engine, LayerInfo, TensorInfo
 from ._messages import Error
 from ._options import Nms, Traits
+from ._pipeline import FrameResult, Pipeline, SourceStatus
+from ._tracker import Tracker, Tracking
 
 __version__: str = _core.version
 
@@ -22,10 +24,15 @@ __all__ = [
     "Error",
     "Finding",
     "FixReport",
+    "FrameResult",
     "LayerInfo",
     "Mask",
     "Nms",
+    "Pipeline",
+    "SourceStatus",
     "TensorInfo",
+    "Tracker",
+    "Tracking",
     "Traits",
     "build",
     "doctor",

@@ -1,7 +1,7 @@
 """Frames in; objects or classes out."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -40,7 +40,8 @@ class Detections:
     """One frame's objects, best first, in the frame's pixels. A row of `boxes` is x1, y1, x2, y2.
 
     The rest is None unless the model gives it. `keypoints` has x, y and a score for each point of each object. A row of
-    `rotated` is the centre, the width, the height and the angle in radians.
+    `rotated` is the centre, the width, the height and the angle in radians. `tracks` comes from a tracker: it counts
+    from 1, and is 0 for an object that has none yet.
     """
 
     boxes: NDArray[np.float32]
@@ -50,6 +51,7 @@ class Detections:
     masks: list[Mask] | None = None
     keypoints: NDArray[np.float32] | None = None
     rotated: NDArray[np.float32] | None = None
+    tracks: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -85,10 +87,40 @@ def _batch(
     return arrays, {"format": format, "matrix": matrix, "range": range}, handle
 
 
-def _engine_for(model: Engine | FilePath, traits: dict[str, object]) -> _core.Engine:
+def engine_for(model: Engine | FilePath, traits: dict[str, object]) -> _core.Engine:
     if isinstance(model, str | os.PathLike):
         return _core.load(os.fspath(model), {"traits": traits})
     return core_of(model)
+
+
+def selection(
+    confidence: float | None,
+    iou: float | None,
+    max_detections: int | None,
+    classes: Sequence[int | str] | None,
+    class_agnostic: bool,
+    multi_label: bool,
+    tile: int,
+    traits: dict[str, object],
+) -> dict[str, object]:
+    wanted = [] if classes is None else [classes] if isinstance(classes, str) else list(classes)
+    return {
+        "confidence": confidence,
+        "iou": iou,
+        "max_detections": max_detections,
+        "classes": [one for one in wanted if not isinstance(one, str)],
+        "class_names": [one for one in wanted if isinstance(one, str)],
+        "class_agnostic": class_agnostic,
+        "multi_label": multi_label,
+        "tile": tile,
+        "traits": traits,
+    }
+
+
+def detections_of(arrays: tuple[Any, ...], label: Callable[[int], str]) -> Detections:
+    boxes, scores, classes, masks, keypoints, rotated = arrays
+    outlines = None if masks is None else [Mask(*mask) for mask in masks]
+    return Detections(boxes, scores, classes, list(map(label, classes.tolist())), outlines, keypoints, rotated)
 
 
 class Detector:
@@ -112,20 +144,9 @@ class Detector:
         tile: int = 0,
         traits: Traits | None = None,
     ) -> None:
-        wanted = [] if classes is None else [classes] if isinstance(classes, str) else list(classes)
         described = fields_of("traits", traits, Traits) or {}
-        options = {
-            "confidence": confidence,
-            "iou": iou,
-            "max_detections": max_detections,
-            "classes": [one for one in wanted if not isinstance(one, str)],
-            "class_names": [one for one in wanted if isinstance(one, str)],
-            "class_agnostic": class_agnostic,
-            "multi_label": multi_label,
-            "tile": tile,
-            "traits": described,
-        }
-        self._core = _core.Detector(_engine_for(engine, described), options)
+        options = selection(confidence, iou, max_detections, classes, class_agnostic, multi_label, tile, described)
+        self._core = _core.Detector(engine_for(engine, described), options)
         self.head = self._core.head()
         self.task = self._core.task()
         self.max_batch = self._core.max_batch()
@@ -180,18 +201,7 @@ class Detector:
         return self._results(self._core.collect())
 
     def _results(self, rows: list[tuple[Any, ...]]) -> list[Detections]:
-        return [
-            Detections(
-                boxes,
-                scores,
-                classes,
-                [self._core.label(index) for index in classes.tolist()],
-                None if masks is None else [Mask(*mask) for mask in masks],
-                keypoints,
-                rotated,
-            )
-            for boxes, scores, classes, masks, keypoints, rotated in rows
-        ]
+        return [detections_of(arrays, self._core.label) for arrays in rows]
 
 
 class Classifier:
@@ -200,7 +210,7 @@ class Classifier:
     def __init__(self, engine: Engine | FilePath, *, top: int = 5, traits: Traits | None = None) -> None:
         described = (fields_of("traits", traits, Traits) or {}) | {"head": "classifier", "task": "classify"}
         options = {"confidence": 0.0, "max_detections": top, "traits": described}
-        self._core = _core.Detector(_engine_for(engine, described), options)
+        self._core = _core.Detector(engine_for(engine, described), options)
         self.max_batch = self._core.max_batch()
 
     def classify(
