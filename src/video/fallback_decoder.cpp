@@ -88,7 +88,7 @@ void FallbackDecoder::count_given(const Decoded& frame) {
 }
 
 bool FallbackDecoder::was_given(const Decoded& frame) {
-  // From a key frame in an open group FFmpeg may give earlier frames too, or leave one out.
+  // From a key frame in an open group FFmpeg gives earlier frames too.
   while (is_timed_ && !given_.empty() && given_.front() < frame.timestamp) given_.pop_front();
   if (given_.empty()) return false;
   if (!is_timed_ || given_.front() == frame.timestamp) given_.pop_front();
@@ -103,7 +103,7 @@ void FallbackDecoder::fall_back(const Error& reason) {
   hardware_.reset();
   if (is_history_lost_) given_.clear();
   on_fallback_(reason);
-  software_ = std::make_unique<SoftwareDecoder>(*stream_);
+  software_ = std::make_unique<SoftwareDecoder>(*stream_, is_timed_ && !given_.empty());
 }
 
 }  // namespace kiln::video

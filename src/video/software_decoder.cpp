@@ -50,8 +50,9 @@ std::shared_ptr<av::CodecContext> context_for(const Stream& stream, Complaints& 
   return context;
 }
 
-SoftwareDecoder::SoftwareDecoder(const Stream& stream)
+SoftwareDecoder::SoftwareDecoder(const Stream& stream, bool shows_all)
     : orientation_(stream.orientation), context_(context_for(stream, complaints_)) {
+  if (shows_all) av::set_option(context_.get(), "flags2", "+showall");
   open(threads_for(stream, context_.get()));
 }
 

@@ -13,7 +13,9 @@ std::shared_ptr<av::CodecContext> context_for(const Stream& stream, Complaints& 
 /// FFmpeg's decoders. They hide damage as well as they can, and go on.
 class SoftwareDecoder : public Decoder {
  public:
-  explicit SoftwareDecoder(const Stream& stream);
+  /// From a key frame in an open group, FFmpeg leaves out frames that it doubts, and sound ones too, unless
+  /// `shows_all`.
+  explicit SoftwareDecoder(const Stream& stream, bool shows_all = false);
   /// For still pictures, by FFmpeg's decoder of that name.
   explicit SoftwareDecoder(const std::string& codec);
 
