@@ -2,6 +2,7 @@
 // host memory, and no kernel runs. It writes the calls that matter to standard error.
 //
 //   STAND_IN_STATUS      what cuInit returns
+//   STAND_IN_GPUS        how many there are
 //   STAND_IN_SM          the architecture, and STAND_IN_SMS the number of multiprocessors
 //   STAND_IN_FREE_MB     the free memory, and STAND_IN_INTEGRATED whether that is the host's
 //   STAND_IN_OVERFLOWS   how many launches set the first layer's overflow flag
@@ -54,7 +55,7 @@ SUCCEEDS(cuEventDestroy_v2) SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventSynchronize)
 SUCCEEDS(cuModuleUnload) SUCCEEDS(cuFuncSetAttribute) SUCCEEDS(cuGraphDestroy) SUCCEEDS(cuGraphAddDependencies)
 SUCCEEDS(cuGraphExecDestroy) SUCCEEDS(cuGraphExecKernelNodeSetParams) SUCCEEDS(cuTensorMapEncodeTiled)
 SUCCEEDS(cuTensorMapEncodeIm2col) SUCCEEDS(cuThreadExchangeStreamCaptureMode) SUCCEEDS(cuFuncGetAttribute)
-SUCCEEDS(cuDeviceGet) SUCCEEDS(cuCtxGetDevice)
+SUCCEEDS(cuDeviceGet) SUCCEEDS(cuCtxGetDevice) SUCCEEDS(cuPointerGetAttribute)
 MAKES_HANDLE(cuDevicePrimaryCtxRetain) MAKES_HANDLE(cuStreamCreate) MAKES_HANDLE(cuEventCreate)
 MAKES_HANDLE(cuModuleLoadData) MAKES_HANDLE(cuModuleGetFunction) MAKES_HANDLE(cuGraphCreate)
 MAKES_HANDLE(cuGraphInstantiate_v2)
@@ -62,7 +63,7 @@ MAKES_HANDLE(cuGraphInstantiate_v2)
 int cuInit() { return setting("STAND_IN_STATUS", 0); }
 int cuDriverGetVersion(int* version) { return give(version, 13000); }
 int cuGetErrorString(int /*status*/, const char** text) { return give(text, "a fault of the stand-in"); }
-int cuDeviceGetCount(int* count) { return give(count, 1); }
+int cuDeviceGetCount(int* count) { return give(count, setting("STAND_IN_GPUS", 1)); }
 int cuDeviceGetName(char* name) { return copy(name, "Stand-in", sizeof "Stand-in"); }
 int cuEventElapsedTime(float* milliseconds) { return give(milliseconds, 1.F); }
 int cuMemAlloc_v2(void** memory, size_t bytes) { return give(memory, std::calloc(bytes, 1)); }
@@ -76,7 +77,7 @@ int cuStreamIsCapturing(Handle stream, int* status) { return give(status, is_cap
 // clang-format on
 
 int cuMemHostAlloc(char** memory, size_t bytes) {
-  return give(memory, last_pinned = static_cast<char*>(std::malloc(bytes)));
+  return give(memory, last_pinned = static_cast<char*>(std::calloc(bytes, 1)));
 }
 
 int cuDeviceGetAttribute(int* value, int attribute) {

@@ -153,7 +153,7 @@ std::vector<DraftLaunch> masks_launches(const Masks& op, const OpStep& step, con
 }  // namespace
 
 void offer_heads(const OpStep& step, const StepContext& context, Candidates& candidates) {
-  if (step.outputs[0].rank() == 0 || step.outputs[0].shape[0] > most_pictures) return;
+  if (step.outputs.empty() || step.outputs[0].rank() == 0 || step.outputs[0].shape[0] > most_pictures) return;
   const auto offer = [&](const char* name, const auto& make) {
     candidates.push_back(single_launch(name, "fp32", 0, make));
   };
