@@ -25,16 +25,6 @@ bool matches_names(const Match& match, int64_t more = 0) {
   return !match.model.names.empty() && std::ssize(match.model.names) == match.spec.scores.count + more;
 }
 
-/// One column of the table with the boxes, for a blank picture.
-std::vector<float> probed_column(const Match& match, int64_t column) {
-  const std::vector<float> values = to_vector<float>(match.model.probe().at(match.spec.boxes.output));
-  std::vector<float> picked;
-  for (int64_t row = 0; row < match.rows; ++row) {
-    picked.push_back(values[match.spec.boxes.transposed ? column * match.rows + row : row * match.columns + column]);
-  }
-  return picked;
-}
-
 bool is_ultralytics_rtdetr(const Match& match) {
   const ModelFacts& model = match.model;
   return model.mentions("head", "rtdetr") || model.mentions("description", "rt-detr") ||
@@ -44,7 +34,7 @@ bool is_ultralytics_rtdetr(const Match& match) {
 /// Six columns are also a box and the scores of two classes.
 bool ends_in_class_numbers(const Match& match) {
   if (!match.model.names.empty() && match.model.names.size() != 2) return true;
-  return std::ranges::all_of(probed_column(match, 5), [](float value) { return value == std::floor(value); });
+  return std::ranges::all_of(match.probed(match.spec.labels), [](float value) { return value == std::floor(value); });
 }
 
 /// A raw table has many more boxes than values for each.
@@ -55,7 +45,7 @@ bool is_narrow(const Match& match) { return match.columns <= scored_box_columns 
 
 bool has_final_rows(const Match& match) {
   const ModelFacts& model = match.model;
-  if (model.mentions("end2end", "true") || model.mentions("args", "'nms': true")) return true;
+  if (model.is_exported_as_final()) return true;
   if (!match.spec.unread.empty()) return false;
   if (rows_vary(match) || model.graph.has_nms) return true;
   return !match.spec.is_flat && (is_narrow(match) || is_tall(match)) && !fills_grids(match) && !has_anchors(match) &&
@@ -93,7 +83,7 @@ bool is_yolox(const Match& match) {
     return false;
   float least = 0, most = 0;
   for (int column = 0; column < 4; ++column) {
-    for (const float value : probed_column(match, column)) {
+    for (const float value : match.probed(match.spec.boxes, column)) {
       least = std::min(least, value);
       if (column < 2) most = std::max(most, value);
     }
@@ -108,7 +98,7 @@ bool is_yolov5(const Match& match) {
   if (!fills_grids(match)) return has_anchors(match) || matches_names(match);
   // YOLOv6 has a row for each cell, as YOLOX does, but its objectness is always 1.
   return !match.model.graph.leaves_boxes_undecoded &&
-         std::ranges::all_of(probed_column(match, 4), [](float value) { return value == 1; });
+         std::ranges::all_of(match.probed(match.spec.objectness), [](float value) { return value == 1; });
 }
 
 bool is_only_a_pair(const Match& match) { return match.model.outputs.size() == 2; }
@@ -299,6 +289,16 @@ std::vector<Form> make_forms() {
 }
 
 }  // namespace
+
+std::vector<float> Match::probed(const Columns& wanted, int64_t column) const {
+  const std::vector<float> values = to_vector<float>(model.probe().at(wanted.output));
+  const int64_t width = std::ssize(values) / std::max<int64_t>(rows * (spec.is_flat ? 1 : model.inputs.batch), 1);
+  std::vector<float> picked;
+  for (int64_t row = 0, at = wanted.first + column; row < rows && at < width; ++row) {
+    picked.push_back(values[wanted.transposed ? at * rows + row : row * width + at]);
+  }
+  return picked;
+}
 
 std::span<const Form> all_forms() {
   static const std::vector<Form> forms = make_forms();

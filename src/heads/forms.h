@@ -56,6 +56,9 @@ struct Match {
   int64_t rows = -1;
   int64_t columns = 0;    ///< of the table with the boxes
   bool has_names = true;  ///< whether the outputs have the form's usual names
+
+  /// One of some columns, in the outputs for a blank picture.
+  std::vector<float> probed(const Columns& wanted, int64_t column = 0) const;
 };
 
 /// One way in which exporters lay out a head. A head may have several.

@@ -34,6 +34,8 @@ class ModelFacts {
   const std::vector<Tensor>& probe() const;
   /// Whether a metadata entry has `word`, in any case.
   bool mentions(const std::string& key, std::string_view word) const;
+  /// Whether Ultralytics' metadata says that the rows need no NMS.
+  bool is_exported_as_final() const { return mentions("end2end", "true") || mentions("args", "'nms': true"); }
   /// "output0 1x84x8400, ...".
   std::string describe_outputs() const;
 

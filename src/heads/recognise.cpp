@@ -1,8 +1,10 @@
 #include "heads/recognise.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/spellings.h"
+#include "heads/contradictions.h"
 #include "heads/exporters.h"
 #include "heads/grids.h"
 #include "heads/labels.h"
@@ -38,16 +40,28 @@ std::optional<Reading> first_reading(const ModelFacts& model, const DetectorTrai
   return std::nullopt;
 }
 
-std::vector<std::string> heads_that_fit(const ModelFacts& model, const DetectorTraits& traits) {
+/// Empty for the head that is recognised without help.
+std::string objection_to(const Match& match, const DetectorTraits& traits) {
+  const std::string objection = contradiction_of(match, traits);
+  const std::optional<Reading> own = objection.empty() ? std::nullopt : first_reading(match.model, traits, {});
+  return own && own->form->head == match.spec.traits.head ? std::string() : objection;
+}
+
+enum class Scrutiny { shapes, values };
+
+std::vector<std::string> heads_that_fit(const ModelFacts& model, const DetectorTraits& traits, Scrutiny scrutiny) {
   std::vector<std::string> names;
+  std::set<Head> matched;
   for (const Form& form : all_forms()) {
-    const std::string name = spelling_of(form.head);
-    if (std::ranges::count(names, name) == 0 && match_form(form, model, traits)) names.push_back(name);
+    const std::optional<Match> match = match_form(form, model, traits);
+    if (!match || !matched.insert(form.head).second) continue;
+    if (scrutiny == Scrutiny::shapes || objection_to(*match, traits).empty()) names.push_back(spelling_of(form.head));
   }
   return names;
 }
 
-[[noreturn]] void ask_for_head(const ModelFacts& model, const DetectorTraits& traits) {
+/// Without an `objection` to the head that was named, its shapes are at fault.
+[[noreturn]] void ask_for_head(const ModelFacts& model, const DetectorTraits& traits, std::string objection = {}) {
   const std::string outputs = model.describe_outputs();
   std::string message = fmt::format("cannot tell how to read the outputs ({})", outputs);
   if (traits.head) {
@@ -55,14 +69,18 @@ std::vector<std::string> heads_that_fit(const ModelFacts& model, const DetectorT
     for (const Form& form : all_forms()) {
       if (form.head == traits.head) forms.push_back(describe_form(form));
     }
-    message = fmt::format("the outputs ({}) do not fit a {} head, which has {}", outputs, spelling_of(*traits.head),
-                          joined(forms, "; or "));
+    if (objection.empty()) objection = "it has " + joined(forms, "; or ");
+    message = fmt::format("the outputs ({}) do not fit a {} head: {}", outputs, spelling_of(*traits.head), objection);
   }
-  const std::vector<std::string> fitting = heads_that_fit(model, traits);
+  const std::vector<std::string> fitting = heads_that_fit(model, traits, Scrutiny::values);
   if (!fitting.empty()) {
     throw Error(message, fmt::format("name one that could fit with --head: {}; and check --color, --mean, --scale and "
                                      "--resize. docs/heads.md describes each",
                                      joined(fitting, ", ")));
+  }
+  if (const std::string_view task = entry_of(model.metadata, "task"); task == "semantic" || task == "depth") {
+    throw Error(fmt::format("the model's task is \"{}\", which gives a map and no objects", task),
+                "`kiln run` gives its outputs as they are");
   }
   const bool has_counts = traits.task || traits.class_count || traits.keypoint_count;
   throw Error(message, has_counts ? "no --head fits them with these: check --task, --class-count and --keypoint-count"
@@ -95,12 +113,19 @@ Reading read_model(const ModelFacts& model, const DetectorTraits& given) {
       return {&*bare, reading->match, with_found};
     }
   }
+  // A head that was stored has been checked then.
+  const auto checked = [&](const Reading& reading) {
+    if (!chosen.head || chosen.head == found.head) return reading;
+    std::string objection = objection_to(reading.match, without_found);
+    if (!objection.empty()) ask_for_head(model, without_found, std::move(objection));
+    return reading;
+  };
   if (!is_overruled) {
-    if (std::optional<Reading> reading = first_reading(model, with_found, with_found.head)) return *reading;
+    if (std::optional<Reading> reading = first_reading(model, with_found, with_found.head)) return checked(*reading);
   }
   // What was stored no longer holds where outputs have been cut off since.
   if (found.head) {
-    if (std::optional<Reading> reading = first_reading(model, without_found, chosen.head)) return *reading;
+    if (std::optional<Reading> reading = first_reading(model, without_found, chosen.head)) return checked(*reading);
   }
   ask_for_head(model, without_found);
 }
@@ -205,7 +230,7 @@ HeadSpec recognise(const ModelFacts& model, const DetectorTraits& given) {
   const Reading reading = read_model(model, given);
   HeadSpec spec = layout_of(model, reading);
   require_usable_scores(model, spec);
-  spec.other_heads = heads_that_fit(model, {});
+  spec.other_heads = heads_that_fit(model, {}, Scrutiny::shapes);
   std::erase(spec.other_heads, spelling_of(*spec.traits.head));
   DetectorTraits traits = reading.traits;
   const bool was_named = traits.head.has_value();

@@ -158,6 +158,52 @@ def test_a_head_that_does_not_fit_is_refused(outputs, head, offered, picture, tm
     assert offered in kiln("detect", model, picture, "--head", head, status=1).stderr
 
 
+def undecoded(table):
+    """The outputs and nodes of a model whose convolution gives `table`, as [1, N, columns], undecoded."""
+    rows, columns = table.shape[1:]
+    nodes = [
+        make_node("Conv", ["_cells_value", "_same_value"], ["map"]),
+        make_node("Squeeze", ["map", "axis"], ["columns"]),
+        make_node("Transpose", ["columns"], ["output"], perm=[0, 2, 1]),
+    ]
+    outputs = {"output": tensor_info("output", table.shape), "_same": np.eye(columns)[..., None, None]}
+    outputs["_cells"] = table[0].T.reshape(1, columns, rows, 1)
+    return {"outputs": outputs, "nodes": [make_node("Constant", [], ["axis"], value_ints=[3]), *nodes]}
+
+
+def repeated(row, count):
+    return np.tile(np.float64(row), (1, count, 1))
+
+
+FINAL = {"task": "detect", "head": "Detect", "end2end": "True"}
+OFFSETS = undecoded(repeated([0.5, -0.2, 1.5, 2.5, 0.1, 0.5, 0.2], CELLS))
+RAW = {"outputs": [repeated([30, 30, 9, 9, 0.1, 0.1, 0.4], CELLS).transpose(0, 2, 1)]}
+LEVELS = {"outputs": [repeated([30, 30, 9, 9, 0.1, 0.1, 0.4], count) for count in (64, 16, 4)]}
+PAIR = {"a": repeated([9, 9, 30, 30], 9), "b": repeated([-9, -9], 9)}
+
+
+@pytest.mark.parametrize(
+    ("model", "head", "cause", "offered"),
+    [
+        ({"outputs": [repeated([9, 9, 30, 30, 0.1, 7], 30)]}, "yolov5", "from 0 to 1", "yolov10"),
+        ({"outputs": [repeated([9, 9, 30, 30, 0.1, 0], 30)], "metadata": FINAL}, "yolov5", "final", "yolov10"),
+        ({"outputs": [repeated([9, 9, 30, 30, 0.1, 0], 30)], "metadata": FINAL}, "rtdetr", "corners", "yolov10"),
+        ({"outputs": [repeated([9, 9, 30, 30, 0.1, 0.3], 30)]}, "corners", "whole", "yolov5"),
+        ({"outputs": [repeated([30, 30, 9, 9, 0.1, 0], 30)]}, "yolov10", "wrong way round", "rtdetr"),
+        ({"outputs": PAIR}, "rf-detr", "pixels", None),
+        (OFFSETS, "yolov5", "decoded", "yolox"),
+        (OFFSETS, "yolov8", "decoded", "yolox"),
+        (RAW | {"metadata": {"task": "obb", "names": "['a', 'b']"}}, "rtdetr", "names 2", "yolov8"),
+        (FORMS["deim"], "yolov4", "one class", "deim"),
+        (LEVELS, "yolov5", "each stride", None),
+    ],
+)
+def test_a_head_that_fits_only_the_shapes_is_refused(model, head, cause, offered, picture, tmp_path):
+    said = kiln("detect", fixed_detector(tmp_path / "m.onnx", **model), picture, "--head", head, status=1).stderr
+    message, hint = said.split("hint:")
+    assert cause in message and (offered or "no --head fits") in hint and f" {head}," not in hint
+
+
 def with_first_layer(path, form, size, gain):
     """The form, and a convolution of the picture whose filters have the norm `gain`."""
     form = dict(FORMS[form])

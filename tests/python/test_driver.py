@@ -197,3 +197,28 @@ def test_an_output_is_reused_only_after_its_readers(machine, tmp_path, reader, w
     code = f"context.run(x, stream=7)[0].__dlpack__(stream={reader}); context.run(x, stream={writer})"
     said = python(ON_GPU.format(convolutions(tmp_path, 8)) + code, machine()).stderr
     assert ("device synchronized" in said) == waits
+
+
+def test_every_front_end_keeps_one_layer_in_fp32(machine, tmp_path):
+    model, engine, env = convolutions(tmp_path, 8), tmp_path / "m.kiln", machine()
+    expected = ["fp32", "fp32", "fp16"]  # its reader takes floats too
+    flags = ("--fp16", "--builderOptimizationLevel=0", "--skipInference", "--precisionConstraints=obey")
+    for command in (
+        ("build", model, "-o", engine, "--effort", 0, "--layer-precision", "st?m=fp32"),
+        ("trtexec", f"--onnx={model}", f"--saveEngine={engine}", *flags, "--layerPrecisions=stem:fp32"),
+    ):
+        kiln(*command, env=env)
+        assert [layer["precision"] for layer in kiln_json("inspect", engine)["layers"]] == expected
+    code = f"""
+import kilnrt, kilnrt.tensorrt as trt
+builder = trt.Builder(logger := trt.Logger(trt.Logger.ERROR))
+network, config = builder.create_network(1), builder.create_builder_config()
+assert trt.OnnxParser(network, logger).parse_from_file("{model}")
+config.set_flag(trt.BuilderFlag.FP16)
+config.builder_optimization_level = 0
+network.get_layer(0).precision = trt.float32
+open("{engine}", "wb").write(builder.build_serialized_network(network, config))
+for engine in kilnrt.load("{engine}"), kilnrt.build("{model}", effort=0, fp32_layers=["stem"]):
+    print([layer.precision for layer in engine.layers()])
+"""
+    assert python(code, env).stdout.splitlines() == [str(expected)] * 2
