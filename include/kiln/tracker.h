@@ -22,7 +22,7 @@ class KILN_API Tracker {
   Tracker& operator=(Tracker&&) noexcept;
   ~Tracker();
 
-  /// Sets each detection's `track`, counted from 1. A new object gets one at once if it scores 0.7 or is in the first
+  /// Sets each detection's `track`, counted from 1. A new object gets one at once if it scores 0.85 or is in the first
   /// frame, and else when it is seen again. Where frames were lost, `steps` says how many have passed since the last
   /// call.
   void update(std::vector<Detection>& detections, double steps = 1);

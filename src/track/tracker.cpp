@@ -18,7 +18,6 @@ struct Track {
   int class_index = 0;
   std::optional<int64_t> id{};  ///< none until it is confirmed
   double unseen_for = 0;        ///< in frames; 0 once it is paired in this one
-  bool is_lost = false;         ///< whether the last frame lacked it
 };
 
 track::Box box_of(const Detection& one) {
@@ -28,13 +27,15 @@ track::Box box_of(const Detection& one) {
 }  // namespace
 
 struct Tracker::State {
-  static constexpr float score_to_confirm = 0.7F;
+  static constexpr float score_to_confirm = 0.85F;
 
   /// Pairs the tracks that `takes_part` with `open` detections, and leaves the rest of those in `open`.
   template <class Filter>
-  void pair(const Filter& takes_part, std::vector<Detection*>& open, double least_overlap) {
+  void pair(const Filter& takes_part, std::vector<Detection*>& open) {
     // Classes flicker, as between car and truck, so another class only counts against a pair.
     constexpr double for_other_class = 0.7;
+    // The lower a score, the more the boxes must overlap: from a fifth, up to a half.
+    constexpr float least_likeness = 0.2F, least_trust = 0.4F;
     std::vector<track::Box> boxes;
     for (const Detection* one : open) boxes.push_back(box_of(*one));
     std::vector<std::vector<track::Pairing>> rows(tracks.size());
@@ -43,7 +44,7 @@ struct Tracker::State {
       const track::Box expected = tracks[row].motion.box();
       for (int column = 0; column < std::ssize(open); ++column) {
         const double overlap = track::overlap(expected, boxes[column]);
-        if (overlap <= least_overlap) continue;
+        if (overlap * std::max(open[column]->score, least_trust) <= least_likeness) continue;
         const double weight =
             open[column]->score * (open[column]->class_index == tracks[row].class_index ? 1 : for_other_class);
         rows[row].push_back({column, overlap * weight});
@@ -85,8 +86,7 @@ void Tracker::update(std::vector<Detection>& detections, double steps) {
   State& state = *state_;
   std::erase_if(state.tracks, [&](const Track& one) { return one.unseen_for + steps > state.options.max_gap + 1.0; });
   for (Track& one : state.tracks) {
-    one.is_lost = one.unseen_for > 0;
-    if (one.is_lost) one.motion.keep_size();
+    if (one.unseen_for > 0) one.motion.keep_size();
     one.motion.predict(steps);
     one.unseen_for += steps;
   }
@@ -97,9 +97,9 @@ void Tracker::update(std::vector<Detection>& detections, double steps) {
     if (!(one.score > state.options.min_score) || !std::isfinite(one.x1 + one.y1 + one.x2 + one.y2)) continue;
     (one.score >= state.options.start_score ? sure : doubtful).push_back(&one);
   }
-  state.pair([](const Track& one) { return one.id.has_value(); }, sure, 0.2);
-  state.pair([](const Track& one) { return one.id && !one.is_lost; }, doubtful, 0.5);
-  state.pair([](const Track& one) { return !one.id; }, sure, 0.3);
+  state.pair([](const Track& one) { return one.id.has_value(); }, sure);
+  state.pair([](const Track& one) { return one.id.has_value(); }, doubtful);
+  state.pair([](const Track& one) { return !one.id; }, sure);
 
   std::erase_if(state.tracks, [](const Track& one) { return !one.id && one.unseen_for > 0; });
   for (Detection* one : sure) {

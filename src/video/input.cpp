@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <fstream>
 #include <thread>
 
 #include "base/error.h"
@@ -30,6 +31,12 @@ const av::InputFormat* camera_format() {
   const av::InputFormat* format = av::av_find_input_format("video4linux2");
   if (format == nullptr) fail("this build of FFmpeg cannot read cameras");
   return format;
+}
+
+bool starts_as_jpeg(const std::string& file) {
+  std::array<char, 3> start{};
+  std::ifstream(file, std::ios::binary).read(start.data(), start.size());
+  return std::string_view(start.data(), start.size()) == "\xff\xd8\xff";
 }
 
 int orientation_of(av::Stream* stream) {
@@ -119,6 +126,8 @@ void Input::open(const std::string& source, const InputOptions& options) {
     settings.set("protocol_whitelist", "file,crypto");
     settings.set("format_whitelist", formats);
     if (kind_ == SourceKind::pipe) read_through_pipe(source, options.start);
+    // FFmpeg would go by a picture's name.
+    if (kind_ == SourceKind::file && starts_as_jpeg(source)) format = av::av_find_input_format("mjpeg");
   }
   // By default the first frame would wait for five seconds of stream.
   if (kind_ != SourceKind::file) settings.set("analyzeduration", "500000");
@@ -199,7 +208,9 @@ std::optional<Packet> Input::read() {
     if (status == -EAGAIN) {
       std::this_thread::sleep_for(between_polls);
     } else if (status < 0) {
-      const bool is_clean = status == av::end_of_file && Clock::now() <= deadline_;
+      // FFmpeg takes the end of multipart JPEG for a damaged part.
+      const bool is_end = status == av::end_of_file || (has_format({"mpjpeg"}) && av::avio_feof(context_->pb) != 0);
+      const bool is_clean = is_end && Clock::now() <= deadline_;
       if (fault_.empty() && (!is_clean || (!is_endless_ && !complaints_.first().empty())))
         fault_ = explain(status).what();
       return std::nullopt;
@@ -233,7 +244,7 @@ Error Input::explain(int status) const {
                    "use RTSP, HTTP, HLS, RTMP, SRT, UDP or TCP, or a file's path");
     }
     if (mentions("resolve hostname")) return Error("the host's name is not known", "check the address");
-    if (status == av::invalid_data && !video_)
+    if (!video_ && (status == av::invalid_data || mentions("prematurely")))
       return Error("its answer is not a video that FFmpeg knows", "check the address");
     return Error(status == av::end_of_file ? "the stream is broken off or damaged" : av::describe(status));
   }

@@ -255,6 +255,7 @@ using ReadCallback = int (*)(void*, uint8_t*, int);
   F(format, avio_alloc_context, IoContext*(uint8_t*, int, int, void*, ReadCallback, void*, void*))                  \
   F(format, avio_closep, int(IoContext**))                                                                          \
   F(format, avio_context_free, void(IoContext**))                                                                   \
+  F(format, avio_feof, int(IoContext*))                                                                             \
   F(format, avio_open, int(IoContext**, const char*, int))                                                          \
   F(format, avio_size, int64_t(IoContext*))                                                                         \
                                                                                                                     \

@@ -53,12 +53,6 @@ def run_length_bmp(picture):
 
 
 @pytest.fixture
-def blind(tmp_path):
-    """It finds nothing, so a saved picture is the decoded one."""
-    return fixed_detector(tmp_path / "blind.onnx", [np.zeros((1, 7, 84))])
-
-
-@pytest.fixture
 def folder(tmp_path):
     (path := tmp_path / "mes photos d'été").mkdir()
     return path
