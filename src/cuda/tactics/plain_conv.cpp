@@ -94,11 +94,13 @@ DraftLaunch make_tiled_conv(const ConvStep& step, const StepContext& context, co
 
 struct DirectConfig {
   PackWidths widths;
-  int64_t pixels;
+  int64_t rows, pixels;
 
   int64_t threads(const ConvSizes& sizes) const {
-    return sizes.batch * sizes.out_height * ceil_div(sizes.out_width, pixels) * (sizes.filters / widths.output);
+    return sizes.batch * ceil_div(sizes.out_height, rows) * ceil_div(sizes.out_width, pixels) *
+           (sizes.filters / widths.output);
   }
+  int64_t results() const { return rows * pixels * widths.output; }
   int64_t span(const Window& window) const {
     return (pixels - 1) * window.strides[1] + (window.kernel[1] - 1) * window.dilations[1] + 1;
   }
@@ -116,8 +118,8 @@ DraftLaunch make_direct(const ConvStep& step, const StepContext& context, const 
   constexpr int threads = 128;
   const GroupSizes sizes(step);
   KernelBuilder kernel = plain_kernel(step, context, config.widths, sizes.depth(), sizes.group_filters);
-  kernel.constant("PIXELS", config.pixels);
-  kernel.constant("THREADS", threads);
+  kernel.constants({{"ROWS", config.rows}, {"PIXELS", config.pixels}, {"THREADS", threads}});
+  kernel.divisor("bands", ceil_div(sizes.out_height, config.rows));
   kernel.divisor("runs", ceil_div(sizes.out_width, config.pixels));
   return kernel.finish("conv_direct.cuh",
                        {.grid = {ceil_div(config.threads(sizes), threads), 1, 1}, .threads = threads});
@@ -126,9 +128,10 @@ DraftLaunch make_direct(const ConvStep& step, const StepContext& context, const 
 double direct_cycles(const ConvStep& step, const DirectConfig& config, const Gpu& gpu) {
   constexpr double load_cost = 8, result_cost = 10, setup_cost = 40, cycles_per_instruction = 3;
   const GroupSizes sizes(step);
-  const int64_t rows = step.window.kernel[0] * ceil_div(sizes.group_channels, config.widths.input);
+  const int64_t rows = (step.window.kernel[0] + (config.rows - 1) * step.window.strides[0]) *
+                       ceil_div(sizes.group_channels, config.widths.input);
   const int64_t loads = rows * std::min(config.span(step.window), config.pixels * step.window.kernel[1]);
-  const int64_t results = config.pixels * config.widths.output;
+  const int64_t results = config.results();
   const double instructions = static_cast<double>(results * sizes.depth() + loads * config.widths.input) +
                               load_cost * static_cast<double>(loads + sizes.depth()) +
                               result_cost * static_cast<double>(results) + setup_cost;
@@ -155,15 +158,29 @@ void offer_direct_conv(const ConvStep& step, const StepContext& context, Candida
   const GroupSizes sizes(step);
   if (sizes.group_filters > most_group_filters || step.window.kernel[1] > most_taps_in_row) return;
   const int64_t widest = direct_widths(step, context.plan.type(step.input) == DataType::float32 ? 4 : 8).output;
+  const auto offer = [&](const DirectConfig& config) {
+    if (config.span(step.window) > longest_span) return;
+    const std::string name =
+        fmt::format("{} {}{}x{}", sizes.depthwise() ? "depthwise" : "direct",
+                    config.rows > 1 ? fmt::format("{}x", config.rows) : "", config.pixels, config.widths.output);
+    candidates.push_back(single_launch(name, sums_integers(step) ? "int8" : precision_of(context.plan, step.input),
+                                       direct_cycles(step, config, context.gpu),
+                                       [&, config] { return make_direct(step, context, config); }));
+  };
   for (int64_t width = widest; width >= std::min<int64_t>(widest, 4); width /= 2) {
-    for (const int64_t pixels : {1, 2, 4}) {
-      const DirectConfig config{direct_widths(step, width), pixels};
-      if (config.span(step.window) > longest_span) continue;
-      candidates.push_back(single_launch(
-          fmt::format("{} {}x{}", sizes.depthwise() ? "depthwise" : "direct", pixels, width),
-          sums_integers(step) ? "int8" : precision_of(context.plan, step.input),
-          direct_cycles(step, config, context.gpu), [&, config] { return make_direct(step, context, config); }));
-    }
+    for (const int64_t pixels : {1, 2, 4}) offer({direct_widths(step, width), 1, pixels});
+  }
+
+  // Several rows are unrolled whole, so their code must stay small, and their weights in registers.
+  constexpr int64_t most_products = 3200, most_registers = 150;
+  if (!sizes.depthwise() || step.window.dilations != Shape{1, 1}) return;
+  for (const auto& [rows, pixels, width] : {std::array<int64_t, 3>{2, 2, 8}, {2, 2, 4}, {2, 4, 4}, {4, 2, 4}, {4, 4, 4},
+                                            {2, 5, 4}, {2, 4, 2}, {4, 4, 2}, {4, 5, 2}, {4, 8, 2}}) {
+    const DirectConfig config{{width, width}, rows, pixels};
+    const int64_t weights = std::min(rows, step.window.kernel[0]) * step.window.kernel[1];
+    if (width <= widest && config.results() * sizes.taps <= most_products &&
+        config.results() + (weights + config.span(step.window)) * width <= most_registers)
+      offer(config);
   }
 }
 
