@@ -58,7 +58,7 @@ std::vector<fs::path> children(const fs::path& folder) {
   return paths;
 }
 
-/// Entries, and the drafts of writes that were killed. Other files are not the cache's to remove.
+/// Entries, and the temporary files of writes that were killed. Other files are not the cache's to remove.
 std::vector<Entry> list_entries() {
   std::vector<Entry> entries;
   for (const fs::path& kind : children(cache_folder())) {

@@ -8,7 +8,7 @@ constexpr int block_axis = 3;
 constexpr int channel_axis = 4;
 
 /// A pixel in each row, and a channel in each column.
-std::vector<Slab> slabs_of_block(const Plan& plan, const Formula& formula, int64_t block) {
+std::vector<MatrixStack> stacks_of_block(const Plan& plan, const Formula& formula, int64_t block) {
   std::vector<View> views = formula.operands;
   views.insert(views.begin(), formula.destination);
   for (View& view : views) {
@@ -16,10 +16,10 @@ std::vector<Slab> slabs_of_block(const Plan& plan, const Formula& formula, int64
     view = with_axes(view, {0, 1, 2, channel_axis});
   }
   join_leading_axes(views, pixel_axes);
-  std::vector<Slab> slabs;
-  slabs.reserve(views.size());
-  for (const View& view : views) slabs.emplace_back(plan, view, view.rank() - 2, view.rank() - 1);
-  return slabs;
+  std::vector<MatrixStack> stacks;
+  stacks.reserve(views.size());
+  for (const View& view : views) stacks.emplace_back(plan, view, view.rank() - 2, view.rank() - 1);
+  return stacks;
 }
 
 }  // namespace
@@ -27,9 +27,9 @@ std::vector<Slab> slabs_of_block(const Plan& plan, const Formula& formula, int64
 Epilogue::Epilogue(const Plan& plan, std::span<const Store> stores, int64_t channels, const Kernels& kernels) {
   for (const Store& store : stores) {
     for (int64_t block = 0; block < store.blocks; ++block) {
-      const std::vector<Slab> slabs = slabs_of_block(plan, store.formula, block);
-      segments_.push_back({channels / store.blocks * block + store.first, Program(store.formula.code, slabs, kernels),
-                           match_post_ops(plan, store.formula.code, slabs, kernels)});
+      const std::vector<MatrixStack> stacks = stacks_of_block(plan, store.formula, block);
+      segments_.push_back({channels / store.blocks * block + store.first, Program(store.formula.code, stacks, kernels),
+                           match_post_ops(plan, store.formula.code, stacks, kernels)});
     }
   }
 }
@@ -42,10 +42,10 @@ int64_t Epilogue::scratch_bytes() const {
 
 Finishing Epilogue::finishing_of(const Segment& segment, Bases bases, const Region& region, const Matrix& sums) {
   const MatchedPostOps& matched = *segment.matched;
-  const auto start = [&](const Slab& slab) {
-    return static_cast<char*>(slab.at(bases, region.outer, region.row, region.column).data);
+  const auto start = [&](const MatrixStack& stack) {
+    return static_cast<char*>(stack.at(bases, region.outer, region.row, region.column).data);
   };
-  const Slab& target = segment.program.slabs()[0];
+  const MatrixStack& target = segment.program.stacks()[0];
   FinishBlock block{.sums = static_cast<const float*>(sums.data),
                     .sums_pitch = sums.row_stride,
                     .target = start(target),
@@ -54,7 +54,7 @@ Finishing Epilogue::finishing_of(const Segment& segment, Bases bases, const Regi
                     .first_channel = region.column,
                     .channels = region.extent.columns};
   if (matched.residual >= 0) {
-    const Slab& residual = segment.program.slabs()[matched.residual];
+    const MatrixStack& residual = segment.program.stacks()[matched.residual];
     block.residual = start(residual);
     block.residual_pitch = residual.row_stride * residual.element_bytes;
   }
@@ -65,7 +65,7 @@ Finishing Epilogue::finishing_of(const Segment& segment, Bases bases, const Regi
 template <class Visit>
 void Epilogue::for_each_region(const Sums& sums, const Visit& visit) const {
   for (const Segment& segment : segments_) {
-    const auto [rows, columns] = segment.program.slabs()[0].extent;
+    const auto [rows, columns] = segment.program.stacks()[0].extent;
     const int64_t first = std::max(sums.first_channel, segment.first_channel);
     const int64_t end = std::min(sums.first_channel + sums.channels, segment.first_channel + columns);
     for (int64_t done = 0; first < end && done < sums.pixels;) {

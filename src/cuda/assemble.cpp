@@ -16,7 +16,7 @@ class Assembler {
     for (const Task& task : tasks) {
       touched.push_back(task.group.access);
       int64_t bytes = 0;
-      for (const DraftLaunch& each : task.chosen.launches) bytes = std::max(bytes, each.workspace_bytes);
+      for (const LaunchSpec& each : task.chosen.launches) bytes = std::max(bytes, each.workspace_bytes);
       workspaces_.push_back(static_cast<BufferId>(buffers_.size()));
       if (bytes == 0) continue;
       buffers_.push_back({.type = DataType::uint8, .shape = {bytes}});
@@ -82,8 +82,8 @@ class Assembler {
     for (const int earlier : arena_.follows[layer]) {
       if (!tasks_[earlier].chosen.launches.empty()) follows.push_back(last_launches_[earlier]);
     }
-    for (const DraftLaunch& draft : task.chosen.launches) {
-      Launch launch = draft.heading(backward_[layer]);
+    for (const LaunchSpec& spec : task.chosen.launches) {
+      Launch launch = spec.heading(backward_[layer]);
       launch.for_each_address([&](Address& address) {
         if (address.space == Address::Space::buffer) {
           address = place_of(address.index).plus(address.offset);
@@ -92,7 +92,7 @@ class Assembler {
         } else if (address.space == Address::Space::status && address.offset == first_overflow_flag) {
           address.offset += std::min<int64_t>(layer, overflow_flags - 1);
         } else if (address.space == Address::Space::constant) {
-          address = place_constant(draft.constants[address.index]).plus(address.offset);
+          address = place_constant(spec.constants[address.index]).plus(address.offset);
         }
       });
       program.launches.push_back({std::move(launch), layer, follows});

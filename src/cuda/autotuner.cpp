@@ -73,7 +73,7 @@ std::optional<Implementation> Autotuner::recall(Task& task) const {
   const std::vector<std::string> names = shared_.choices.nearest(task.key, task.size);
   if (names.empty()) return std::nullopt;
   const Candidates offered = task.offers(names).candidates;
-  const auto is_compiled = [&](const DraftLaunch& each) { return shared_.kernels.contains(each.launch.kernel); };
+  const auto is_compiled = [&](const LaunchSpec& each) { return shared_.kernels.contains(each.launch.kernel); };
   std::optional<Implementation> nearest;
   for (const std::string& name : names) {
     const auto found =
@@ -115,7 +115,7 @@ void Autotuner::fill_shortlist(Search& search) const {
 void Autotuner::measure(const Search& search, Implementation& entry, const Kernels& kernels) {
   const Task& task = *search.task;
   try {
-    for (const DraftLaunch& each : entry.launches) {
+    for (const LaunchSpec& each : entry.launches) {
       if (const std::string& fault = kernels.at(each.launch.kernel).fault; !fault.empty()) throw Error(fault);
     }
     if (search.cache_key.empty()) return;
@@ -145,7 +145,7 @@ void Autotuner::decide(Search& search, const Kernels& kernels) {
   if (!search.cache_key.empty()) disk_cache::store("timings", search.cache_key, measured.take());
   Task& task = *search.task;
   task.chosen = std::move(*winner);
-  for (const DraftLaunch& each : task.chosen.launches) {
+  for (const LaunchSpec& each : task.chosen.launches) {
     shared_.kernels.emplace(each.launch.kernel, kernels.at(each.launch.kernel));
   }
   auto& choices = shared_.choices.made[task.key];
@@ -154,11 +154,12 @@ void Autotuner::decide(Search& search, const Kernels& kernels) {
 
 void Autotuner::run_round(std::vector<Search>& searches) {
   const auto count = static_cast<int64_t>(searches.size());
-  parallel_for(count, [&](int64_t i) { fill_shortlist(searches[i]); }, times() ? 0 : 1);
-  std::vector<const DraftLaunch*> launches;
+  parallel_for(
+      count, [&](int64_t i) { fill_shortlist(searches[i]); }, times() ? 0 : 1);
+  std::vector<const LaunchSpec*> launches;
   for (const Search& search : searches) {
     for (const Implementation& entry : search.shortlist) {
-      for (const DraftLaunch& each : entry.launches) launches.push_back(&each);
+      for (const LaunchSpec& each : entry.launches) launches.push_back(&each);
     }
   }
   Kernels kernels = shared_.kernels;

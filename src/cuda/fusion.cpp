@@ -152,7 +152,7 @@ void fuse_and_tune(std::vector<Task>& tasks, const CompileOptions& options, Shar
   fuser.merge(true, fuser.times());
   fuser.finish();
   for (const Task& task : tasks) {
-    for (const DraftLaunch& each : task.chosen.launches) needed.insert(*shared.kernels.find(each.launch.kernel));
+    for (const LaunchSpec& each : task.chosen.launches) needed.insert(*shared.kernels.find(each.launch.kernel));
   }
   shared.kernels = std::move(needed);
 }

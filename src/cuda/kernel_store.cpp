@@ -10,14 +10,14 @@
 
 namespace kiln::cuda {
 
-void add_kernels(std::span<const DraftLaunch* const> drafts, const CodeTarget& target, const Device* device,
+void add_kernels(std::span<const LaunchSpec* const> specs, const CodeTarget& target, const Device* device,
                  const ProgressCallback& progress, Kernels& kernels) {
   Kernels added;
-  std::vector<std::pair<const DraftLaunch*, CompiledKernel*>> jobs;
-  for (const DraftLaunch* draft : drafts) {
-    if (kernels.contains(draft->launch.kernel)) continue;
-    const auto [entry, is_new] = added.try_emplace(draft->launch.kernel);
-    if (is_new) jobs.emplace_back(draft, &entry->second);
+  std::vector<std::pair<const LaunchSpec*, CompiledKernel*>> jobs;
+  for (const LaunchSpec* spec : specs) {
+    if (kernels.contains(spec->launch.kernel)) continue;
+    const auto [entry, is_new] = added.try_emplace(spec->launch.kernel);
+    if (is_new) jobs.emplace_back(spec, &entry->second);
   }
   if (jobs.empty()) return;
   // A missing compiler is a fault of the build, not of one kernel.

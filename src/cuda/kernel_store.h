@@ -21,8 +21,8 @@ struct CompiledKernel {
 /// By Launch::kernel.
 using Kernels = std::map<Digest, CompiledKernel>;
 
-/// Compiles and loads, side by side, the drafts' kernels that `kernels` lacks. `device` may be null.
-void add_kernels(std::span<const DraftLaunch* const> drafts, const CodeTarget& target, const Device* device,
+/// Compiles and loads, side by side, the specs' kernels that `kernels` lacks. `device` may be null.
+void add_kernels(std::span<const LaunchSpec* const> specs, const CodeTarget& target, const Device* device,
                  const ProgressCallback& progress, Kernels& kernels);
 
 }  // namespace kiln::cuda

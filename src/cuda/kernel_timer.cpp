@@ -34,11 +34,12 @@ void KernelTimer::reserve(int64_t bytes) {
   stream_.synchronize();
 }
 
-double KernelTimer::milliseconds(const Implementation& draft, const Plan& plan, const Kernels& kernels) {
+double KernelTimer::milliseconds(const Implementation& implementation, const Plan& plan, const Kernels& kernels) {
   int64_t used = alignment;  // the status word comes first
   const auto take = [&](int64_t bytes) { return std::exchange(used, used + round_up(bytes, alignment)); };
   int64_t workspace_bytes = 0;
-  for (const DraftLaunch& each : draft.launches) workspace_bytes = std::max(workspace_bytes, each.workspace_bytes);
+  for (const LaunchSpec& each : implementation.launches)
+    workspace_bytes = std::max(workspace_bytes, each.workspace_bytes);
   const int64_t workspace = take(workspace_bytes);
 
   std::vector<Constant> real;
@@ -48,7 +49,7 @@ double KernelTimer::milliseconds(const Implementation& draft, const Plan& plan, 
   };
   std::map<BufferId, Address> buffers;
   std::vector<Launch> launches;
-  for (const DraftLaunch& each : draft.launches) {
+  for (const LaunchSpec& each : implementation.launches) {
     const auto place = [&](const Address& address) -> Address {
       if (address.space == Address::Space::status) return {};
       if (address.space == Address::Space::workspace) return {.offset = workspace};
@@ -76,9 +77,9 @@ double KernelTimer::milliseconds(const Implementation& draft, const Plan& plan, 
   return time_in_chain(*shared_.device, stream_, nodes, bindings, shared_.overlaps_launches());
 }
 
-Digest timing_key(const Implementation& draft) {
+Digest timing_key(const Implementation& implementation) {
   ByteWriter key;
-  for (const DraftLaunch& each : draft.launches) {
+  for (const LaunchSpec& each : implementation.launches) {
     key.put_string(each.launch.kernel.hex());
     key.put_string(each.launch.arguments);
     for (const int32_t blocks : each.launch.grid) key.put(blocks);

@@ -7,14 +7,14 @@
 
 namespace kiln::cuda {
 
-/// Times drafts on random data.
+/// Times implementations on random data.
 class KernelTimer {
  public:
   /// The shared's device must be current for as long as this lives.
   explicit KernelTimer(SharedState& shared) : shared_(shared), stream_(*shared.device) {}
 
   /// Throws Error where it cannot be launched.
-  double milliseconds(const Implementation& draft, const Plan& plan, const Kernels& kernels);
+  double milliseconds(const Implementation& implementation, const Plan& plan, const Kernels& kernels);
 
  private:
   void reserve(int64_t bytes);
@@ -24,7 +24,7 @@ class KernelTimer {
   DeviceMemory memory_;
 };
 
-/// Equal for drafts that take equally long.
-Digest timing_key(const Implementation& draft);
+/// Equal for implementations that take equally long.
+Digest timing_key(const Implementation& implementation);
 
 }  // namespace kiln::cuda

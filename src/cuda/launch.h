@@ -97,7 +97,7 @@ struct Launch {
 };
 
 /// A launch as a tactic gives it: its constant addresses index `constants`.
-struct DraftLaunch {
+struct LaunchSpec {
   Launch launch;
   std::string source;
   std::vector<Constant> constants;

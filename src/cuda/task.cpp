@@ -18,7 +18,7 @@ Implementation Task::implement(const Candidate& candidate) const {
   // A long kernel gains less from an early start than from the cache that holds its loads in flight.
   constexpr int64_t long_kernel_bytes = 24 << 20;
   Implementation result{candidate.name, candidate.precision, candidate.make(), candidate.cost};
-  for (DraftLaunch& each : result.launches) {
+  for (LaunchSpec& each : result.launches) {
     each.launch.makes_room = layer.bytes < long_kernel_bytes || !each.launch.tensor_maps.empty();
   }
   return result;

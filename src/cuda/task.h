@@ -12,7 +12,7 @@ namespace kiln::cuda {
 /// A candidate with its launches made.
 struct Implementation {
   std::string tactic, precision;
-  std::vector<DraftLaunch> launches;
+  std::vector<LaunchSpec> launches;
   double cost = 0;
   double milliseconds = 0;  ///< 0 if it was not timed
 };

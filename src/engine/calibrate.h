@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// The model's first stage as lower_to_int8() takes it.
+/// The model's first partition as lower_to_int8() takes it.
 Graph float_graph(const onnx::Model& model, const Profile& profile, const Shapes& shapes);
 
 /// `profile` with batches of one where the model takes them. A probe holds every tensor at once, so a large batch would

@@ -40,16 +40,16 @@ void check_buffers(const std::vector<Pointer>& buffers, const std::vector<Tensor
 }  // namespace
 
 struct Context::State {
-  /// A first stage, with the shapes that it is for.
+  /// A first partition, with the shapes that it is for.
   struct Choice {
     Shapes shapes;
-    StagePtr stage;
+    PartitionPtr partition;
   };
 
   std::shared_ptr<Engine::State> engine;
   std::unique_ptr<Runner> runner, host_runner;
   Choice prepared, last_run;
-  StagePtr queued;  ///< what enqueue() last ran
+  PartitionPtr queued;  ///< what enqueue() last ran
 
   ~State() {
     try {
@@ -72,64 +72,65 @@ struct Context::State {
     }
   }
 
-  /// Calls `work(stage)`, which waits for its results, and again with wider layers for as long as it overflows.
+  /// Calls `work(partition)`, which waits for its results, and again with wider layers for as long as it overflows.
   template <class Work>
   auto without_overflow(Choice& choice, const Shapes& shapes, const Work& work) {
     check();
     for (;;) {
-      const Stage& stage = choose(choice, shapes);
+      const Partition& partition = choose(choice, shapes);
       try {
-        return work(stage);
+        return work(partition);
       } catch (const Overflow& overflow) {
-        engine->widen(overflow, stage);
+        engine->widen(overflow, partition);
       }
     }
   }
 
   void enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
-    const Stage& stage = prepared_stage();
-    if (stage.remainder) {
+    const Partition& partition = prepared_partition();
+    if (partition.remainder) {
       throw Error("the shapes in this model depend on its data, so it cannot run on the caller's buffers",
                   "use run(), or end the model ahead of that part with --outputs");
     }
-    check_buffers(inputs, engine->recipe().inputs, stage.executable->input_types(), "input");
-    check_buffers(outputs, engine->outputs(), stage.executable->output_types(), "output");
-    if (queued != prepared.stage) queued = prepared.stage;
-    runner->enqueue(stage.executable, inputs, outputs, stream);
+    check_buffers(inputs, engine->recipe().inputs, partition.executable->input_types(), "input");
+    check_buffers(outputs, engine->outputs(), partition.executable->output_types(), "output");
+    if (queued != prepared.partition) queued = prepared.partition;
+    runner->enqueue(partition.executable, inputs, outputs, stream);
   }
 
-  const Stage& choose(Choice& choice, const Shapes& shapes) const {
-    if (!choice.stage || choice.shapes != shapes || !engine->is_current(*choice.stage)) {
-      StagePtr stage = engine->first_stage(shapes);  // if it threw inside the braces, GCC 11 would leak the shapes
-      choice = {shapes, std::move(stage)};
+  const Partition& choose(Choice& choice, const Shapes& shapes) const {
+    if (!choice.partition || choice.shapes != shapes || !engine->is_current(*choice.partition)) {
+      PartitionPtr partition =
+          engine->first_partition(shapes);  // if it threw inside the braces, GCC 11 would leak the shapes
+      choice = {shapes, std::move(partition)};
     }
-    return *choice.stage;
+    return *choice.partition;
   }
 
-  const Stage& prepared_stage() { return choose(prepared, prepared.shapes); }
+  const Partition& prepared_partition() { return choose(prepared, prepared.shapes); }
 
-  std::vector<Tensor> run_later_stage(const Stage& stage, const NamedTensors& known) {
+  std::vector<Tensor> run_later_partition(const Partition& partition, const NamedTensors& known) {
     std::vector<Tensor> inputs;
-    for (const std::string& name : stage.inputs) inputs.push_back(known.at(name));
-    if (!stage.executable) return evaluate(stage.graph, inputs);
-    if (!engine->device().cuda) return runner->run(stage.executable, inputs);
+    for (const std::string& name : partition.inputs) inputs.push_back(known.at(name));
+    if (!partition.executable) return evaluate(partition.graph, inputs);
+    if (!engine->device().cuda) return runner->run(partition.executable, inputs);
     if (!host_runner) host_runner = engine->host_backend().make_runner();
-    return host_runner->run(stage.executable, inputs);
+    return host_runner->run(partition.executable, inputs);
   }
 
-  /// The model's outputs, from those of its first stage.
-  std::vector<Tensor> finish(const Stage& first, std::vector<Tensor> results) {
+  /// The model's outputs, from those of its first partition.
+  std::vector<Tensor> finish(const Partition& first, std::vector<Tensor> results) {
     if (!first.remainder) return results;
     NamedTensors known;
-    StagePtr later;
-    for (const Stage* stage = &first;; stage = later.get()) {
-      for (size_t i = 0; i < results.size(); ++i) known[stage->outputs[i]] = results[i];
-      if (!stage->remainder) break;
-      later = engine->next_stage(*stage, known);
-      results = run_later_stage(*later, known);
+    PartitionPtr later;
+    for (const Partition* partition = &first;; partition = later.get()) {
+      for (size_t i = 0; i < results.size(); ++i) known[partition->outputs[i]] = results[i];
+      if (!partition->remainder) break;
+      later = engine->next_partition(*partition, known);
+      results = run_later_partition(*later, known);
     }
     std::vector<Tensor> outputs;
-    // A kept stage may hold these very tensors as constants, and the caller is free to change them.
+    // A kept partition may hold these very tensors as constants, and the caller is free to change them.
     for (const ImportedOutput& output : first.model_outputs) outputs.push_back(copy_of(known.at(output.name)));
     return outputs;
   }
@@ -149,8 +150,8 @@ Context::~Context() = default;
 std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs) {
   const ForkGuard guard;
   check_types(state_->engine->recipe().inputs, inputs);
-  return state_->without_overflow(state_->last_run, shapes_of(inputs), [&](const Stage& stage) {
-    return state_->finish(stage, state_->runner->run(stage.executable, inputs));
+  return state_->without_overflow(state_->last_run, shapes_of(inputs), [&](const Partition& partition) {
+    return state_->finish(partition, state_->runner->run(partition.executable, inputs));
   });
 }
 
@@ -171,7 +172,7 @@ void Context::enqueue(const std::vector<const void*>& inputs, const std::vector<
 
 void Context::execute(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
   const ForkGuard guard;
-  state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Stage&) {
+  state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Partition&) {
     state_->enqueue(inputs, outputs, stream);
     state_->runner->wait(stream);
     state_->runner->check();
@@ -187,9 +188,9 @@ std::vector<double> Context::time(int runs) {
   const ForkGuard guard;
   check_runs(runs);
   const std::vector<Tensor> inputs = random_inputs(state_->engine->recipe().inputs, state_->prepared.shapes);
-  if (state_->prepared_stage().remainder) return milliseconds_of(runs, [&] { run(inputs); });
-  return state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Stage& stage) {
-    return state_->runner->time(stage.executable, inputs, runs);
+  if (state_->prepared_partition().remainder) return milliseconds_of(runs, [&] { run(inputs); });
+  return state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Partition& partition) {
+    return state_->runner->time(partition.executable, inputs, runs);
   });
 }
 
@@ -197,11 +198,11 @@ std::vector<double> Context::profile(int runs) {
   const ForkGuard guard;
   check_runs(runs);
   const std::vector<Tensor> inputs = random_inputs(state_->engine->recipe().inputs, state_->prepared.shapes);
-  return state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Stage& stage) {
-    std::vector<double> times = state_->runner->profile(stage.executable, inputs, runs);
-    if (stage.remainder) {
-      const std::vector<Tensor> results = state_->runner->run(stage.executable, inputs);
-      std::vector<double> rest = milliseconds_of(runs, [&] { state_->finish(stage, results); });
+  return state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Partition& partition) {
+    std::vector<double> times = state_->runner->profile(partition.executable, inputs, runs);
+    if (partition.remainder) {
+      const std::vector<Tensor> results = state_->runner->run(partition.executable, inputs);
+      std::vector<double> rest = milliseconds_of(runs, [&] { state_->finish(partition, results); });
       std::sort(rest.begin(), rest.end());
       times.push_back(rest[rest.size() / 2]);
     }
@@ -209,6 +210,6 @@ std::vector<double> Context::profile(int runs) {
   });
 }
 
-std::vector<LayerInfo> Context::layers() { return layers_of(state_->prepared_stage()); }
+std::vector<LayerInfo> Context::layers() { return layers_of(state_->prepared_partition()); }
 
 }  // namespace kiln

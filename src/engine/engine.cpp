@@ -22,7 +22,7 @@ std::vector<Blob> pack(const Engine& engine) {
 }  // namespace
 
 Summary Engine::State::summary() {
-  const StagePtr opt = opt_stage();
+  const PartitionPtr opt = opt_partition();
   return {.info = {.inputs = recipe().inputs,
                    .outputs = outputs(),
                    .metadata = recipe().metadata,
@@ -31,7 +31,7 @@ Summary Engine::State::summary() {
                    .precision = precision(),
                    .layers = layers_of(*opt),
                    .memory = opt->executable->memory()},
-          .first_stage_outputs = first_stage_outputs()};
+          .first_partition_outputs = first_partition_outputs()};
 }
 
 Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
@@ -73,8 +73,8 @@ Ranges Engine::ranges() const {
   return ranges;
 }
 
-std::vector<LayerInfo> Engine::layers() const { return layers_of(*state_->opt_stage()); }
+std::vector<LayerInfo> Engine::layers() const { return layers_of(*state_->opt_partition()); }
 
-MemoryInfo Engine::memory() const { return state_->opt_stage()->executable->memory(); }
+MemoryInfo Engine::memory() const { return state_->opt_partition()->executable->memory(); }
 
 }  // namespace kiln

@@ -29,7 +29,7 @@ struct EngineSchema {
   static void fields(Stored& archive, Summary& x) {
     ModelInfo& info = x.info;
     archive(info.inputs, info.outputs, info.metadata, info.device, info.target, info.precision, info.layers,
-            info.memory.weights, info.memory.arena, info.memory.peak_live, x.first_stage_outputs);
+            info.memory.weights, info.memory.arena, info.memory.peak_live, x.first_partition_outputs);
     for (LayerInfo& layer : info.layers) archive.appended(layer.notes);
   }
 };

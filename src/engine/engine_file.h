@@ -12,7 +12,7 @@ namespace kiln {
 struct Summary {
   ModelInfo info;
   /// Where part of the model waits for data: the outputs of the part before it, which is all that plans hold.
-  std::vector<std::string> first_stage_outputs;
+  std::vector<std::string> first_partition_outputs;
 };
 
 std::string encode_summary(const Summary& summary);

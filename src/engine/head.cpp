@@ -32,7 +32,7 @@ heads::ModelFacts facts_of(const Engine& engine) {
   Engine::State& state = EngineAccess::state_of(engine);
   heads::ModelInputs inputs = heads::ModelInputs::of(engine.inputs());
   std::vector<TensorInfo> outputs;
-  for (const ImportedOutput& output : state.opt_stage()->model_outputs) {
+  for (const ImportedOutput& output : state.opt_partition()->model_outputs) {
     outputs.push_back({output.name, output.type, output.deferred ? Shape{-1} : output.shape});
   }
   const heads::Metadata& metadata = engine.metadata();

@@ -30,7 +30,7 @@ std::string_view bytes_at(const void* data, size_t size) {
 }
 
 void check_stands_without_recipe(Engine::State& state) {
-  for (const LayerInfo& layer : layers_of(*state.opt_stage())) {
+  for (const LayerInfo& layer : layers_of(*state.opt_partition())) {
     if (layer.tactic != "reference" && layer.tactic != "staged") continue;
     fail_to_omit_recipe(fmt::format("the layer \"{}\" runs on the CPU", layer.name));
   }
@@ -70,7 +70,7 @@ StatePtr restore_plans(const EngineFile& file, const Recipe& recipe, const Devic
   state->restore(file.plans(), file.summary());
   state->saves_model = recipe.onnx != nullptr;
   // A plan that was not stored is made now, while the file still holds the model.
-  if (!is_dynamic(recipe.inputs)) state->opt_stage();
+  if (!is_dynamic(recipe.inputs)) state->opt_partition();
   return state;
 }
 
@@ -90,7 +90,7 @@ Engine load_engine(const Blob& content, const LoadOptions& options) {
   // What the engine will come to read is checked now, not in the middle of its work.
   if (is_dynamic(recipe.inputs)) {
     keep_model_in_memory(recipe);
-  } else if (!device.cuda || !file.summary().first_stage_outputs.empty()) {
+  } else if (!device.cuda || !file.summary().first_partition_outputs.empty()) {
     file.check_model();
   }
 

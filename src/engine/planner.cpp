@@ -12,8 +12,8 @@
 namespace kiln {
 namespace {
 
-constexpr size_t most_recent_stages = 32;
-/// A stage that depends on larger values than these, such as a picture's boxes, will hardly be reached twice.
+constexpr size_t most_recent_partitions = 32;
+/// A partition that depends on larger values than these, such as a picture's boxes, will hardly be reached twice.
 constexpr size_t most_key_bytes = 1024;
 /// In elements and flops. The reference evaluator does less than this in the time that planning takes.
 constexpr int64_t least_planned_work = 1 << 16;
@@ -28,15 +28,15 @@ std::vector<std::string> names_of(const std::vector<Port>& ports) {
   return names;
 }
 
-std::shared_ptr<Stage> stage_for(const Imported& imported) {
-  return std::make_shared<Stage>(Stage{.inputs = names_of(imported.graph.inputs()),
-                                       .outputs = names_of(imported.graph.outputs()),
-                                       .model_outputs = imported.outputs,
-                                       .remainder = imported.remainder});
+std::shared_ptr<Partition> partition_for(const Imported& imported) {
+  return std::make_shared<Partition>(Partition{.inputs = names_of(imported.graph.inputs()),
+                                               .outputs = names_of(imported.graph.outputs()),
+                                               .model_outputs = imported.outputs,
+                                               .remainder = imported.remainder});
 }
 
-std::vector<std::string> handed_on(const Stage& stage) {
-  return stage.remainder ? stage.outputs : std::vector<std::string>();
+std::vector<std::string> handed_on(const Partition& partition) {
+  return partition.remainder ? partition.outputs : std::vector<std::string>();
 }
 
 std::string describe(const std::map<std::string, Shape>& shapes) {
@@ -62,7 +62,7 @@ bool is_worth_planning(const Graph& graph) {
   return false;
 }
 
-std::optional<Digest> key_after(const Stage& last, const ImportOptions& options) {
+std::optional<Digest> key_after(const Partition& last, const ImportOptions& options) {
   if (!last.key) return std::nullopt;
   ByteWriter key;
   key.put_string(last.key->hex());
@@ -88,10 +88,10 @@ void merge_shapes(std::vector<TensorInfo>& outputs, const std::vector<ImportedOu
 
 }  // namespace
 
-std::vector<LayerInfo> layers_of(const Stage& stage) {
-  std::vector<LayerInfo> layers = stage.executable->layers();
-  if (stage.remainder) {
-    const onnx::Node& first = stage.remainder->model.graph.nodes.at(0);
+std::vector<LayerInfo> layers_of(const Partition& partition) {
+  std::vector<LayerInfo> layers = partition.executable->layers();
+  if (partition.remainder) {
+    const onnx::Node& first = partition.remainder->model.graph.nodes.at(0);
     layers.push_back({.name = first.label() + " onward", .op = first.op_type, .precision = "fp32", .tactic = "staged"});
   }
   return layers;
@@ -102,17 +102,17 @@ Planner::Planner(Recipe recipe, const Device& device, int threads)
       device_(device),
       options_{.half = uses_half(recipe_, device), .dynamic = is_dynamic(recipe_.inputs), .threads = threads},
       backend_(make_backend(device, options_)),
-      recent_(most_recent_stages),
-      recent_later_(most_recent_stages) {
+      recent_(most_recent_partitions),
+      recent_later_(most_recent_partitions) {
   for (const Shapes& shapes : tuned_shapes(recipe_.inputs)) tuned_[shapes] = nullptr;
 }
 
 void Planner::tune(const ProgressCallback& progress) {
   for (const Shapes& shapes : tuned_shapes(recipe_.inputs)) {
-    tuned_[shapes] = plan_first_stage(shapes, {.effort = recipe_.effort, .progress = progress});
+    tuned_[shapes] = plan_first_partition(shapes, {.effort = recipe_.effort, .progress = progress});
     merge_shapes(outputs_, tuned_[shapes]->model_outputs);
   }
-  first_stage_outputs_ = handed_on(*tuned_[opt_shapes(recipe_.inputs)]);
+  first_partition_outputs_ = handed_on(*tuned_[opt_shapes(recipe_.inputs)]);
   if (options_.half && recipe_.effort > 0 && device_.target().empty()) avoid_overflow();
 }
 
@@ -121,19 +121,19 @@ void Planner::avoid_overflow() {
   const Shapes shapes = opt_shapes(recipe_.inputs);
   const std::vector<Tensor> inputs = random_inputs(recipe_.inputs, shapes);
   for (;;) {
-    const StagePtr stage = first_stage(shapes);
+    const PartitionPtr partition = first_partition(shapes);
     try {
-      backend_->make_runner()->run(stage->executable, inputs);
+      backend_->make_runner()->run(partition->executable, inputs);
       return;
     } catch (const Overflow& overflow) {
-      widen(overflow, *stage);
+      widen(overflow, *partition);
     } catch (const Error& error) {
       return log_debug("random input shows nothing of overflow: {}", error.what());
     }
   }
 }
 
-void Planner::widen(const Overflow& overflow, const Stage& stage) {
+void Planner::widen(const Overflow& overflow, const Partition& partition) {
   const Executable& executable = *overflow.executable;
   const std::vector<std::string> culprit = executable.nodes_of(overflow.layers[0]);
   const std::string remedy = fmt::format("build the engine with --layer-precision '{}=fp32', or with --precision fp32",
@@ -147,7 +147,7 @@ void Planner::widen(const Overflow& overflow, const Stage& stage) {
   }
 
   const std::lock_guard lock(mutex_);
-  if (!is_current(stage)) return;
+  if (!is_current(partition)) return;
   model_ = kept;
   const size_t before = widened_.size();
   // An infinity soon turns into NaN, which hides the overflows after it. So where they go on, each round takes twice as
@@ -180,49 +180,49 @@ PlanTraits Planner::traits() {
 void Planner::restore(const Blob& plans, const Summary& summary) {
   restored_ = backend_->restore(plans);
   outputs_ = summary.info.outputs;
-  first_stage_outputs_ = summary.first_stage_outputs;
-  if (!first_stage_outputs_.empty()) return;
+  first_partition_outputs_ = summary.first_partition_outputs;
+  if (!first_partition_outputs_.empty()) return;
   // Such a plan is the whole model, so it runs without an import.
   for (auto& [shapes, tuned] : tuned_) {
-    Stage stage{.executable = restored_for(shapes)};
-    if (!stage.executable) continue;
-    const std::vector<TensorType>& types = stage.executable->output_types();
+    Partition partition{.executable = restored_for(shapes)};
+    if (!partition.executable) continue;
+    const std::vector<TensorType>& types = partition.executable->output_types();
     if (types.size() != outputs_.size()) fail("its plans are for another model");
     for (size_t i = 0; i < types.size(); ++i) {
-      stage.model_outputs.push_back({.name = outputs_[i].name, .type = types[i].type, .shape = types[i].shape});
+      partition.model_outputs.push_back({.name = outputs_[i].name, .type = types[i].type, .shape = types[i].shape});
     }
-    tuned = std::make_shared<const Stage>(std::move(stage));
+    tuned = std::make_shared<const Partition>(std::move(partition));
   }
 }
 
 std::string Planner::save() {
   std::vector<ExecutablePtr> executables;
   for (const Shapes& shapes : tuned_shapes(recipe_.inputs)) {
-    const StagePtr stage = first_stage(shapes);
-    if (handed_on(*stage) == first_stage_outputs_) executables.push_back(stage->executable);
+    const PartitionPtr partition = first_partition(shapes);
+    if (handed_on(*partition) == first_partition_outputs_) executables.push_back(partition->executable);
   }
   return backend_->save(executables);
 }
 
-StagePtr Planner::first_stage(const Shapes& shapes) {
+PartitionPtr Planner::first_partition(const Shapes& shapes) {
   check_shapes(recipe_.inputs, shapes);
   std::unique_lock lock(mutex_);
   const auto tuned = tuned_.find(shapes);
-  StagePtr stage = tuned != tuned_.end() ? tuned->second : recent_.find(shapes);
-  if (stage && is_current(*stage)) return stage;
+  PartitionPtr partition = tuned != tuned_.end() ? tuned->second : recent_.find(shapes);
+  if (partition && is_current(*partition)) return partition;
 
   lock.unlock();
-  stage = plan_first_stage(shapes, {});
+  partition = plan_first_partition(shapes, {});
   if (tuned == tuned_.end()) {
-    recent_.insert(shapes, stage);
-    return stage;
+    recent_.insert(shapes, partition);
+    return partition;
   }
   lock.lock();
-  if (!tuned->second || tuned->second->widenings < stage->widenings) tuned->second = stage;
+  if (!tuned->second || tuned->second->widenings < partition->widenings) tuned->second = partition;
   return tuned->second;
 }
 
-StagePtr Planner::next_stage(const Stage& last, const NamedTensors& known) {
+PartitionPtr Planner::next_partition(const Partition& last, const NamedTensors& known) {
   const Remainder& remainder = last.remainder.value();
   ImportOptions options;
   for (const onnx::ValueInfo& input : onnx::required_inputs(remainder.model.graph)) {
@@ -230,18 +230,18 @@ StagePtr Planner::next_stage(const Stage& last, const NamedTensors& known) {
   }
   for (const std::string& name : remainder.needed_values) options.values[name] = known.at(name);
   const std::optional<Digest> key = key_after(last, options);
-  if (StagePtr stage = key ? recent_later_.find(*key) : nullptr) return stage;
+  if (PartitionPtr partition = key ? recent_later_.find(*key) : nullptr) return partition;
 
   Imported imported = import_model(remainder.model, options);
-  const std::shared_ptr<Stage> stage = stage_for(imported);
-  stage->key = key;
+  const std::shared_ptr<Partition> partition = partition_for(imported);
+  partition->key = key;
   if (is_worth_planning(imported.graph)) {
-    stage->executable = host_backend().compile(make_plan(lowered(imported.graph), host_backend().traits()), {});
+    partition->executable = host_backend().compile(make_plan(lowered(imported.graph), host_backend().traits()), {});
   } else {
-    stage->graph = std::move(imported.graph);
+    partition->graph = std::move(imported.graph);
   }
-  if (key) recent_later_.insert(*key, stage);
-  return stage;
+  if (key) recent_later_.insert(*key, partition);
+  return partition;
 }
 
 Graph Planner::lowered(const Graph& imported) const {
@@ -273,26 +273,27 @@ std::shared_ptr<const onnx::Model> Planner::model() {
   return model;
 }
 
-StagePtr Planner::plan_first_stage(const Shapes& shapes, const CompileOptions& options) {
+PartitionPtr Planner::plan_first_partition(const Shapes& shapes, const CompileOptions& options) {
   const ImportOptions import_options{.shapes = by_name(recipe_.inputs, shapes)};
   const std::string where = describe(import_options.shapes);
   const auto import = [&] { return import_model(*model(), import_options); };
   const bool shapes_may_be_at_fault = shapes != opt_shapes(recipe_.inputs);
   Imported imported = shapes_may_be_at_fault ? with_context("at " + where, import) : import();
 
-  const std::shared_ptr<Stage> stage = stage_for(imported);
-  stage->key = digest_of(where);
-  stage->widenings = widenings_;
-  if (stage->widenings == 0 && handed_on(*stage) == first_stage_outputs_) stage->executable = restored_for(shapes);
-  if (!stage->executable) {
+  const std::shared_ptr<Partition> partition = partition_for(imported);
+  partition->key = digest_of(where);
+  partition->widenings = widenings_;
+  if (partition->widenings == 0 && handed_on(*partition) == first_partition_outputs_)
+    partition->executable = restored_for(shapes);
+  if (!partition->executable) {
     if (!shapes_may_be_at_fault) {
       check_weights(imported.graph);
       check_patterns(imported.graph, recipe_.fp32_layers);
     }
     const Plan plan = make_plan(lowered(std::exchange(imported.graph, {})), traits());
-    stage->executable = backend_->compile(plan, options);
+    partition->executable = backend_->compile(plan, options);
   }
-  return stage;
+  return partition;
 }
 
 ExecutablePtr Planner::restored_for(const Shapes& shapes) const {

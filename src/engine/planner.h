@@ -19,20 +19,20 @@
 namespace kiln {
 
 /// A model at given shapes, up to the first point where a shape depends on data.
-struct Stage {
+struct Partition {
   ExecutablePtr executable;
   Graph graph;  ///< evaluated where there is no executable, since planning it would take longer
   std::vector<std::string> inputs, outputs;
   std::vector<ImportedOutput> model_outputs;
   std::optional<Remainder> remainder;
-  std::optional<Digest> key;  ///< names a stage that is likely to be reached again
+  std::optional<Digest> key;  ///< names a partition that is likely to be reached again
   int widenings = 0;          ///< how often the engine had been widened when it was planned
 };
 
-using StagePtr = std::shared_ptr<const Stage>;
+using PartitionPtr = std::shared_ptr<const Partition>;
 
-/// Of a first stage. All later stages count as one layer, the last.
-std::vector<LayerInfo> layers_of(const Stage& stage);
+/// Of a first partition. All later partitions count as one layer, the last.
+std::vector<LayerInfo> layers_of(const Partition& partition);
 
 /// Makes an engine's plans as they are needed, and keeps a bounded number. But for tune() and restore(), which come
 /// first, every member may be called from any thread.
@@ -47,19 +47,19 @@ class Planner {
   std::string save();
 
   /// Throws Error for shapes that are outside the profile, or that the model cannot take.
-  StagePtr first_stage(const Shapes& shapes);
-  /// The stage for the remainder of `last`, whose outputs are among `known`. It runs on host_backend().
-  StagePtr next_stage(const Stage& last, const NamedTensors& known);
+  PartitionPtr first_partition(const Shapes& shapes);
+  /// The partition for the remainder of `last`, whose outputs are among `known`. It runs on host_backend().
+  PartitionPtr next_partition(const Partition& last, const NamedTensors& known);
 
   /// The graph that is planned for an imported one.
   Graph lowered(const Graph& imported) const;
   PlanTraits traits();
 
-  /// Makes later plans compute in FP32 what overflowed in `stage`. Throws Error, naming the layer, where no new plan
-  /// can be made.
-  void widen(const Overflow& overflow, const Stage& stage);
-  /// False for a stage from before the last widen().
-  bool is_current(const Stage& stage) const { return stage.widenings == widenings_; }
+  /// Makes later plans compute in FP32 what overflowed in `partition`. Throws Error, naming the layer, where no new
+  /// plan can be made.
+  void widen(const Overflow& overflow, const Partition& partition);
+  /// False for a partition from before the last widen().
+  bool is_current(const Partition& partition) const { return partition.widenings == widenings_; }
   /// The recipe's, and those that widen() has added.
   std::vector<std::string> fp32_layers();
 
@@ -68,14 +68,14 @@ class Planner {
   int threads() const { return options_.threads; }
   Precision precision() const;
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
-  /// Empty unless the model has more than one stage.
-  const std::vector<std::string>& first_stage_outputs() const { return first_stage_outputs_; }
+  /// Empty unless the model has more than one partition.
+  const std::vector<std::string>& first_partition_outputs() const { return first_partition_outputs_; }
   Backend& backend() { return *backend_; }
   Backend& host_backend();
 
  private:
   std::shared_ptr<const onnx::Model> model();
-  StagePtr plan_first_stage(const Shapes& shapes, const CompileOptions& options);
+  PartitionPtr plan_first_partition(const Shapes& shapes, const CompileOptions& options);
   void avoid_overflow();
   ExecutablePtr restored_for(const Shapes& shapes) const;
 
@@ -84,7 +84,7 @@ class Planner {
   BackendOptions options_;
   std::unique_ptr<Backend> backend_;
   std::vector<TensorInfo> outputs_;
-  std::vector<std::string> first_stage_outputs_;
+  std::vector<std::string> first_partition_outputs_;
   std::vector<ExecutablePtr> restored_;
 
   std::atomic<int> widenings_ = 0;
@@ -92,10 +92,11 @@ class Planner {
   std::vector<std::string> widened_;
   std::shared_ptr<const onnx::Model> model_;
   std::unique_ptr<Backend> host_backend_;
-  std::map<Shapes, StagePtr> tuned_;  ///< has a key for each of the tuned shapes, whose stages are never dropped
+  std::map<Shapes, PartitionPtr>
+      tuned_;  ///< has a key for each of the tuned shapes, whose partitions are never dropped
 
-  Lru<Shapes, Stage> recent_;
-  Lru<Digest, Stage> recent_later_;
+  Lru<Shapes, Partition> recent_;
+  Lru<Digest, Partition> recent_later_;
 };
 
 }  // namespace kiln

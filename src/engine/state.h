@@ -15,7 +15,7 @@ struct Engine::State : Planner {
   bool saves_model = true;
   std::filesystem::path source;  ///< the file that it was built from, where save() must not replace that
 
-  StagePtr opt_stage() { return first_stage(opt_shapes(recipe().inputs)); }
+  PartitionPtr opt_partition() { return first_partition(opt_shapes(recipe().inputs)); }
   Summary summary();
 };
 

@@ -31,7 +31,7 @@ std::optional<ValueId> simplified(Rewriter& rewriter, ScalarOp op, ValueId x, do
 
 }  // namespace
 
-Replacement spell_quantization(Rewriter& rewriter, const Node& node) {
+Replacement decompose_quantization(Rewriter& rewriter, const Node& node) {
   if (const auto* op = node.op.as<Quantize>()) return {decompose(rewriter.builder(), *op, node.inputs)};
   if (const auto* op = node.op.as<Dequantize>()) return {decompose(rewriter.builder(), *op, node.inputs)};
   return {};

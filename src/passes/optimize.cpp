@@ -29,7 +29,7 @@ Graph optimize(const Graph& graph, const OptimizeOptions& options) {
       {"fold space to depth", rules::fold_space_to_depth},
       {"simplify Pool", rules::simplify_pool},
   };
-  if (!options.keep_quantization) all.push_back({"spell quantization", rules::spell_quantization});
+  if (!options.keep_quantization) all.push_back({"decompose quantization", rules::decompose_quantization});
   return rewrite(graph, all);
 }
 

@@ -14,7 +14,7 @@ Replacement gather_by_slice(Rewriter& rewriter, const Node& node);
 Replacement resample_by_moves(Rewriter& rewriter, const Node& node);
 
 // arithmetic.cpp
-Replacement spell_quantization(Rewriter& rewriter, const Node& node);
+Replacement decompose_quantization(Rewriter& rewriter, const Node& node);
 Replacement shrink_constants(Rewriter& rewriter, const Node& node);
 Replacement simplify_scalar_operand(Rewriter& rewriter, const Node& node);
 Replacement simplify_select(Rewriter& rewriter, const Node& node);

@@ -62,13 +62,13 @@ std::vector<Implementation> spread_of(Task& task, size_t count, std::string_view
   Candidates candidates = task.offers().candidates;
   std::erase_if(candidates, [&](const Candidate& each) { return each.name.find(named) == std::string::npos; });
   count = std::min(count, candidates.size());
-  std::vector<Implementation> drafts;
+  std::vector<Implementation> specs;
   for (size_t i = 0; i < count; ++i) {
     const auto first = static_cast<int64_t>(i * candidates.size() / count);
     const auto last = static_cast<int64_t>((i + 1) * candidates.size() / count) - 1;
-    drafts.push_back(task.implement(candidates[i == 0 ? 0 : random.integer(first, last)]));
+    specs.push_back(task.implement(candidates[i == 0 ? 0 : random.integer(first, last)]));
   }
-  return drafts;
+  return specs;
 }
 
 /// Every step alone, and every group that a tactic claims and that merging pairs can reach.
@@ -93,9 +93,9 @@ class GuardedRun {
   GuardedRun(const Device& device, const Kernels& kernels, bool overlap)
       : device_(device), kernels_(kernels), overlap_(overlap), stream_(device), store_(&device, 1) {}
 
-  std::string run(const Implementation& draft, const Image& before, bool backward) {
+  std::string run(const Implementation& spec, const Image& before, bool backward) {
     int64_t workspace_bytes = 0;
-    for (const DraftLaunch& each : draft.launches) workspace_bytes = std::max(workspace_bytes, each.workspace_bytes);
+    for (const LaunchSpec& each : spec.launches) workspace_bytes = std::max(workspace_bytes, each.workspace_bytes);
     const auto workspace = static_cast<int64_t>(before.bytes.size());
     std::string bytes = before.bytes + std::string(workspace_bytes + guard_bytes, poison);
     const DeviceMemory memory(device_, static_cast<int64_t>(bytes.size()));
@@ -103,7 +103,7 @@ class GuardedRun {
 
     std::vector<Constant> constants;
     std::vector<Launch> launches;
-    for (const DraftLaunch& each : draft.launches) {
+    for (const LaunchSpec& each : spec.launches) {
       launches.emplace_back(each.heading(backward)).for_each_address([&](Address& address) {
         if (address.space == Address::Space::constant) address.index += static_cast<int32_t>(constants.size());
         if (address.space == Address::Space::buffer)
@@ -139,11 +139,11 @@ class GuardedRun {
   ConstantStore store_;
 };
 
-::testing::AssertionResult agrees(const Task& task, const Implementation& draft, Image got, Image& expected) {
+::testing::AssertionResult agrees(const Task& task, const Implementation& spec, Image got, Image& expected) {
   const Plan& plan = task.context.plan;
   for (const View& view : task.group.access.writes) {
     const DataType type = plan.type(view);
-    const bool is_coarse = type == DataType::float16 || draft.precision == "fp16";
+    const bool is_coarse = type == DataType::float16 || spec.precision == "fp16";
     const Tensor wanted = read_view(view, type, expected.base(view.buffer));
     auto close =
         is_close(read_view(view, type, got.base(view.buffer)), wanted, is_coarse ? half_tolerance : float_tolerance);
@@ -168,12 +168,12 @@ void check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   std::vector<Task> tasks = claimed_tasks({plan, gpu, check.dynamic});
 
   Random random(plan.buffers.size());
-  std::vector<std::vector<Implementation>> drafts;
-  std::vector<const DraftLaunch*> launches;
+  std::vector<std::vector<Implementation>> specs;
+  std::vector<const LaunchSpec*> launches;
   for (Task& task : tasks) {
     const int count = check.candidates * number_from_environment("KILN_TEST_BREADTH", 1);
-    for (const Implementation& draft : drafts.emplace_back(spread_of(task, count, check.named, random))) {
-      for (const DraftLaunch& each : draft.launches) launches.push_back(&each);
+    for (const Implementation& spec : specs.emplace_back(spread_of(task, count, check.named, random))) {
+      for (const LaunchSpec& each : spec.launches) launches.push_back(&each);
     }
   }
   Kernels kernels;
@@ -189,12 +189,12 @@ void check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   for (size_t i = 0; i < tasks.size(); ++i) {
     const Image before = with_views(start, finished, tasks[i].group.access.reads, plan);
     Image expected = with_views(before, finished, tasks[i].group.access.writes, plan);
-    for (const Implementation& draft : drafts[i]) {
-      const std::string what = fmt::format("{} by {}", tasks[i].key, draft.tactic);
+    for (const Implementation& spec : specs[i]) {
+      const std::string what = fmt::format("{} by {}", tasks[i].key, spec.tactic);
       Image got = before;
-      got.bytes = with_context(what, [&] { return runner.run(draft, before, false); });
-      EXPECT_TRUE(agrees(tasks[i], draft, got, expected)) << what;
-      EXPECT_TRUE(runner.run(draft, before, true) == got.bytes) << what << " does not repeat";
+      got.bytes = with_context(what, [&] { return runner.run(spec, before, false); });
+      EXPECT_TRUE(agrees(tasks[i], spec, got, expected)) << what;
+      EXPECT_TRUE(runner.run(spec, before, true) == got.bytes) << what << " does not repeat";
     }
   }
 }

@@ -37,7 +37,7 @@ class ConvLayer : public Layer {
         problem(parts.plan, parts.conv),
         layout(problem, parts.choice, machine),
         bias(layout.by_column(parts.conv.bias)),
-        input_(parts.plan, with_axes(parts.conv.input, {}), Slab::no_axis, Slab::no_axis),
+        input_(parts.plan, with_axes(parts.conv.input, {}), MatrixStack::no_axis, MatrixStack::no_axis),
         weights_(parts.weights),
         epilogue_(parts.plan, parts.conv.stores, parts.conv.weights.shape()[0], machine.kernels()),
         epilogue_at_(scratch().add<char>(epilogue_.scratch_bytes())) {}
@@ -102,7 +102,7 @@ class ConvLayer : public Layer {
            !post_ops.relu && post_ops.type == DataType::float32;
   }
 
-  Slab input_;
+  MatrixStack input_;
   PackedWeights weights_;
   Epilogue epilogue_;
   int64_t epilogue_at_;

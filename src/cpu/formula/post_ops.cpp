@@ -33,7 +33,7 @@ Values mapped(const ScalarFunction& function, const Values& a, const Values& b) 
 /// itself as the base.
 struct Linear {
   int base = none;      ///< an instruction
-  int residual = none;  ///< a slab
+  int residual = none;  ///< a stack
   Values scale, residual_scale, shift;
 
   bool is_constant() const { return base == none && residual == none; }
@@ -47,8 +47,8 @@ struct Tabulated {
 
 class Matcher {
  public:
-  Matcher(const Plan& plan, const std::vector<Instruction>& code, const std::vector<Slab>& slabs)
-      : plan_(plan), code_(code), slabs_(slabs), zeros_(slabs[0].extent.columns), ones_(zeros_.size(), 1) {
+  Matcher(const Plan& plan, const std::vector<Instruction>& code, const std::vector<MatrixStack>& stacks)
+      : plan_(plan), code_(code), stacks_(stacks), zeros_(stacks[0].extent.columns), ones_(zeros_.size(), 1) {
     for (const Instruction& instruction : code) {
       const auto index = static_cast<int>(linear_.size());
       linear_.push_back(as_linear(instruction).value_or(Linear{index, none, ones_, zeros_, zeros_}));
@@ -60,7 +60,7 @@ class Matcher {
   bool match(MatchedPostOps& matched) const {
     PostOps& post_ops = matched.post_ops;
     int at = static_cast<int>(code_.size()) - 1;
-    post_ops.type = slabs_[0].type;
+    post_ops.type = stacks_[0].type;
     if (post_ops.type != DataType::float32 && post_ops.type != DataType::int8) return false;
     if (applies(code_[at], ScalarOp::quantize) && tabulated_[at].origin == at) {
       post_ops.zero = code_[at].function.alpha;
@@ -89,7 +89,7 @@ class Matcher {
     post_ops.affine = affine_of(outer, matched);
     if ((matched.residual = outer.residual) != none) {
       post_ops.residual_scale = kept(outer.residual_scale, matched);
-      post_ops.residual_type = slabs_[outer.residual].type;
+      post_ops.residual_type = stacks_[outer.residual].type;
     }
 
     if (code_[at].kind == Kind::apply && operand_count(code_[at].function.op) == 1 &&
@@ -104,18 +104,19 @@ class Matcher {
   Linear constant(Values values) const { return {none, none, zeros_, zeros_, std::move(values)}; }
 
   std::optional<Linear> loaded(int index) const {
-    const Slab& slab = slabs_[index];
-    const Buffer& buffer = plan_.buffers[slab.buffer];
+    const MatrixStack& stack = stacks_[index];
+    const Buffer& buffer = plan_.buffers[stack.buffer];
     const bool varies_by_pixel =
-        slab.row_stride != 0 ||
-        std::any_of(slab.outer_strides.begin(), slab.outer_strides.end(), [](int64_t stride) { return stride != 0; });
-    if (buffer.kind == Buffer::Kind::constant && slab.type == DataType::float32 && !varies_by_pixel) {
+        stack.row_stride != 0 ||
+        std::any_of(stack.outer_strides.begin(), stack.outer_strides.end(), [](int64_t stride) { return stride != 0; });
+    if (buffer.kind == Buffer::Kind::constant && stack.type == DataType::float32 && !varies_by_pixel) {
       Values values = zeros_;
-      const float* first = buffer.constant.data<float>() + slab.offset;
-      for (int64_t i = 0; i < slab.extent.columns; ++i) values[i] = first[i * slab.column_stride];
+      const float* first = buffer.constant.data<float>() + stack.offset;
+      for (int64_t i = 0; i < stack.extent.columns; ++i) values[i] = first[i * stack.column_stride];
       return constant(values);
     }
-    if (slab.column_stride != 1 || (slab.type != DataType::float32 && slab.type != DataType::int8)) return std::nullopt;
+    if (stack.column_stride != 1 || (stack.type != DataType::float32 && stack.type != DataType::int8))
+      return std::nullopt;
     return Linear{none, index, zeros_, ones_, zeros_};
   }
 
@@ -183,7 +184,7 @@ class Matcher {
 
   const Plan& plan_;
   const std::vector<Instruction>& code_;
-  const std::vector<Slab>& slabs_;
+  const std::vector<MatrixStack>& stacks_;
   Values zeros_, ones_;
   std::vector<Linear> linear_;
   std::vector<Tabulated> tabulated_;
@@ -192,9 +193,9 @@ class Matcher {
 }  // namespace
 
 std::shared_ptr<const MatchedPostOps> match_post_ops(const Plan& plan, const std::vector<Instruction>& code,
-                                                     const std::vector<Slab>& slabs, const Kernels& kernels) {
+                                                     const std::vector<MatrixStack>& stacks, const Kernels& kernels) {
   auto matched = std::make_shared<MatchedPostOps>();
-  if (slabs[0].column_stride != 1 || !Matcher(plan, code, slabs).match(*matched)) return nullptr;
+  if (stacks[0].column_stride != 1 || !Matcher(plan, code, stacks).match(*matched)) return nullptr;
   matched->finish = kernels.finish(matched->post_ops);
   return matched->finish != nullptr ? matched : nullptr;
 }

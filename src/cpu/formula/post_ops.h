@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/slab.h"
+#include "cpu/matrix_stack.h"
 
 namespace kiln::cpu {
 
@@ -11,13 +11,13 @@ namespace kiln::cpu {
 struct MatchedPostOps {
   Finish finish = nullptr;
   PostOps post_ops;
-  int residual = -1;  ///< which slab
+  int residual = -1;  ///< which stack
   ByteTable table;
   std::vector<std::vector<float>> arrays;
 };
 
-/// Null where the code is not made of PostOps. `slabs` are as for Program, with a channel in each column.
+/// Null where the code is not made of PostOps. `stacks` are as for Program, with a channel in each column.
 std::shared_ptr<const MatchedPostOps> match_post_ops(const Plan& plan, const std::vector<Instruction>& code,
-                                                     const std::vector<Slab>& slabs, const Kernels& kernels);
+                                                     const std::vector<MatrixStack>& stacks, const Kernels& kernels);
 
 }  // namespace kiln::cpu

@@ -91,8 +91,8 @@ int float_behind_int32(const std::vector<Instruction>& code, const Instruction& 
 
 }  // namespace
 
-Program::Program(const std::vector<Instruction>& code, std::vector<Slab> slabs, const Kernels& kernels)
-    : kernels_(&kernels), slabs_(std::move(slabs)) {
+Program::Program(const std::vector<Instruction>& code, std::vector<MatrixStack> stacks, const Kernels& kernels)
+    : kernels_(&kernels), stacks_(std::move(stacks)) {
   for (const Instruction& instruction : code) {
     Register next{instruction};
     const int64_t bytes = (capacity + max_lanes) * (fits_floats(instruction.type) ? sizeof(float) : sizeof(int64_t));
@@ -166,7 +166,7 @@ void Program::apply_each(const Register& result, int64_t count, char* scratch) c
 
 void Program::run_piece(Bases bases, const Region& region, const Matrix& sums, char* scratch) const {
   const int64_t count = region.extent.rows * region.extent.columns;
-  const auto matrix = [&](int slab) { return slabs_[slab].at(bases, region.outer, region.row, region.column); };
+  const auto matrix = [&](int stack) { return stacks_[stack].at(bases, region.outer, region.row, region.column); };
   for (const Register& next : registers_) {
     const Instruction& instruction = next.instruction;
     if (instruction.kind == Kind::sum) {
@@ -193,7 +193,7 @@ bool Program::try_plain_copy(const Matrix& from, const Matrix& to, Extent extent
     return true;
   }
   if (from.type != to.type || from.column_stride != 1 || to.column_stride != 1) return false;
-  const int64_t bytes = slabs_[0].element_bytes;
+  const int64_t bytes = stacks_[0].element_bytes;
   for (int64_t row = 0; row < extent.rows; ++row) {
     std::memcpy(static_cast<char*>(to.data) + row * to.row_stride * bytes,
                 static_cast<const char*>(from.data) + row * from.row_stride * bytes, extent.columns * bytes);
@@ -203,9 +203,9 @@ bool Program::try_plain_copy(const Matrix& from, const Matrix& to, Extent extent
 
 void Program::run(Bases bases, Region region, Matrix sums, char* scratch) const {
   prefetch(registers_);
-  prefetch(slabs_);
+  prefetch(stacks_);
   if (const Instruction& first = registers_[0].instruction; registers_.size() == 1 && first.kind != Kind::constant) {
-    const auto matrix = [&](int slab) { return slabs_[slab].at(bases, region.outer, region.row, region.column); };
+    const auto matrix = [&](int stack) { return stacks_[stack].at(bases, region.outer, region.row, region.column); };
     if (try_plain_copy(first.kind == Kind::sum ? sums : matrix(first.args[0] + 1), matrix(0), region.extent)) return;
   }
   for (; region.extent.columns > capacity; region.extent.columns -= capacity, region.column += capacity) {

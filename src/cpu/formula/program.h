@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "cpu/slab.h"
+#include "cpu/matrix_stack.h"
 
 namespace kiln::cpu {
 
-/// Part of one matrix of a slab.
+/// Part of one matrix of a stack.
 struct Region {
   int64_t outer = 0, row = 0, column = 0;
   Extent extent;
@@ -18,10 +18,10 @@ class Program {
   /// The most elements that an instruction takes at once.
   static constexpr int64_t capacity = 1024;
 
-  /// `slabs` has the destination, and then the operands.
-  Program(const std::vector<Instruction>& code, std::vector<Slab> slabs, const Kernels& kernels);
+  /// `stacks` has the destination, and then the operands.
+  Program(const std::vector<Instruction>& code, std::vector<MatrixStack> stacks, const Kernels& kernels);
 
-  const std::vector<Slab>& slabs() const { return slabs_; }
+  const std::vector<MatrixStack>& stacks() const { return stacks_; }
   int64_t scratch_bytes() const { return scratch_.bytes(); }
 
   /// `sums` starts at the region's first element. The region has at most `capacity` columns.
@@ -46,7 +46,7 @@ class Program {
   bool try_plain_copy(const Matrix& from, const Matrix& to, Extent extent) const;
 
   const Kernels* kernels_;
-  std::vector<Slab> slabs_;
+  std::vector<MatrixStack> stacks_;
   std::vector<Register> registers_;
   ScratchLayout scratch_;
 };

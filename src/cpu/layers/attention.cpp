@@ -134,7 +134,7 @@ class AttentionLayer final : public Layer {
 
   const Kernels* kernels_;
   Attention op_;
-  Slab q_, k_, v_, bias_;
+  MatrixStack q_, k_, v_, bias_;
   Epilogue epilogue_;
   int64_t depth_, width_, panel_;
   Split queries_, keys_;

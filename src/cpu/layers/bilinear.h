@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-#include "cpu/slab.h"
+#include "cpu/matrix_stack.h"
 #include "ops/resample.h"
 
 namespace kiln::cpu {
@@ -16,7 +16,7 @@ struct Tap {
 
 /// Calls `visit(tap)` for the pixels that a linear GridSample blends at a point. Takes no padding by reflection.
 template <class Visit>
-void for_each_bilinear_tap(const GridSample& op, const Slab& picture, float x, float y, const Visit& visit) {
+void for_each_bilinear_tap(const GridSample& op, const MatrixStack& picture, float x, float y, const Visit& visit) {
   const auto neighbours = [&](float coordinate, int64_t size, int64_t stride) {
     const auto extent = static_cast<float>(size);
     const float pixel = op.align_corners ? (coordinate + 1) / 2 * (extent - 1) : ((coordinate + 1) * extent - 1) / 2;

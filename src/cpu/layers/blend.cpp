@@ -44,12 +44,12 @@ AxisFilter resample_filter(const AxisTaps& table, const View& input) {
 
 /// Of the axes that no filter touches, the one with the input's closest elements.
 int channel_axis_of(const View& input, const std::vector<AxisFilter>& filters) {
-  int best = Slab::no_axis;
+  int best = MatrixStack::no_axis;
   for (int axis = 0; axis < input.rank(); ++axis) {
     const bool is_filtered =
         std::any_of(filters.begin(), filters.end(), [&](const AxisFilter& filter) { return filter.axis == axis; });
     if (is_filtered || input.shape[axis] == 1) continue;
-    if (best == Slab::no_axis || std::abs(input.strides[axis]) < std::abs(input.strides[best])) best = axis;
+    if (best == MatrixStack::no_axis || std::abs(input.strides[axis]) < std::abs(input.strides[best])) best = axis;
   }
   return best;
 }
@@ -76,8 +76,8 @@ class SeparableFilter final : public Layer {
       }
       periods_.push_back(period);
     }
-    input_ = Slab(plan, origins, filters_.back().axis, channel_axis);
-    output_ = Slab(plan, output, filters_.back().axis, channel_axis);
+    input_ = MatrixStack(plan, origins, filters_.back().axis, channel_axis);
+    output_ = MatrixStack(plan, output, filters_.back().axis, channel_axis);
     row_taps_at_ = scratch().add<Tap>(most_taps);
     offsets_at_ = scratch().add<int64_t>(most_taps);
     weights_at_ = scratch().add<float>(most_taps);
@@ -137,7 +137,7 @@ class SeparableFilter final : public Layer {
   std::vector<AxisFilter> filters_;
   Shape periods_;  ///< for each filter, the rows from one of its positions to the next
   bool takes_max_;
-  Slab input_, output_;
+  MatrixStack input_, output_;
   int64_t row_taps_at_ = 0, offsets_at_ = 0, weights_at_ = 0;
 };
 
@@ -185,9 +185,9 @@ class BilinearGridSample final : public Layer {
 
   decltype(Kernels::blend) kernel_;
   GridSample op_;
-  Slab input_;
+  MatrixStack input_;
   int64_t channel_stride_;
-  Slab grid_, output_;
+  MatrixStack grid_, output_;
   int64_t height_;
   Split rows_;
 };

@@ -19,8 +19,8 @@ class DeformableLayer final : public Layer {
         queries_(weights_.extent.rows, ceil_div(task_elements, pitch_ * weights_.extent.columns)) {
     for (size_t i = 1; i < step.inputs.size(); i += 2) {
       const View& values = step.inputs[i];
-      levels_.push_back(
-          {Slab(plan, with_axes(values, {0, 1, 3, 4}), 2, 3), values.strides[2], Slab(plan, step.inputs[i + 1], 3, 4)});
+      levels_.push_back({MatrixStack(plan, with_axes(values, {0, 1, 3, 4}), 2, 3), values.strides[2],
+                         MatrixStack(plan, step.inputs[i + 1], 3, 4)});
     }
     const int64_t points = weights_.extent.columns;
     weights_at_ = scratch().add<float>(points + max_lanes);
@@ -45,9 +45,9 @@ class DeformableLayer final : public Layer {
 
  private:
   struct Level {
-    Slab values;  ///< the first channel
+    MatrixStack values;  ///< the first channel
     int64_t channel_stride;
-    Slab points;
+    MatrixStack points;
   };
 
   void attend(Bases bases, int64_t head, int64_t query, float* sums, char* memory) const {
@@ -82,7 +82,7 @@ class DeformableLayer final : public Layer {
 
   const Kernels* kernels_;
   DeformableAttention op_;
-  Slab weights_;
+  MatrixStack weights_;
   std::vector<Level> levels_;
   int64_t channels_, pitch_;
   Epilogue epilogue_;

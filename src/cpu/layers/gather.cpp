@@ -53,10 +53,10 @@ class GatherLayer final : public Layer {
     };
     const std::vector<View> views = coalesced({output, along_output(step.inputs[0], lookup_.data_strides),
                                                along_output(step.inputs[1], lookup_.index_strides)});
-    const auto slab = [&](const View& view) { return Slab(plan, view, Slab::no_axis, view.rank() - 1); };
-    output_ = slab(views[0]);
-    data_ = slab(views[1]);
-    indices_ = slab(views[2]);
+    const auto stack = [&](const View& view) { return MatrixStack(plan, view, MatrixStack::no_axis, view.rank() - 1); };
+    output_ = stack(views[0]);
+    data_ = stack(views[1]);
+    indices_ = stack(views[2]);
     rows_ = Split(output_.depth(), ceil_div(task_elements, output_.extent.columns));
   }
 
@@ -106,7 +106,7 @@ class GatherLayer final : public Layer {
   }
 
   Lookup lookup_;
-  Slab output_, data_, indices_;
+  MatrixStack output_, data_, indices_;
   Split rows_;
 };
 

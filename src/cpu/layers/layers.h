@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/slab.h"
+#include "cpu/matrix_stack.h"
 
 // The layers other than convolutions. Each gives null for a step that it does not take.
 namespace kiln::cpu {

@@ -50,15 +50,15 @@ class LineLayer final : public Layer {
     // Coalescing orders the axes by the input's strides, but never turns one round, which SoftmaxMean relies on.
     const std::vector<View> across = coalesced({with_axes(input, others), with_axes(output, others)});
     const std::vector<View> along = coalesced({with_axes(input, work_.axes), with_axes(output, work_.axes)});
-    const auto slab = [&](int which) {
+    const auto stack = [&](int which) {
       View both = across[which];
       both.shape.insert(both.shape.end(), along[which].shape.begin(), along[which].shape.end());
       both.strides.insert(both.strides.end(), along[which].strides.begin(), along[which].strides.end());
-      return Slab(plan, both, both.rank() - 1, across[which].rank() - 1);
+      return MatrixStack(plan, both, both.rank() - 1, across[which].rank() - 1);
     };
-    input_ = slab(0);
-    output_ = slab(1);
-    if (step.inputs.size() > 1) values_ = Slab(plan, step.inputs[1], 0, Slab::no_axis);
+    input_ = stack(0);
+    output_ = stack(1);
+    if (step.inputs.size() > 1) values_ = MatrixStack(plan, step.inputs[1], 0, MatrixStack::no_axis);
 
     length_ = along[0].count();
     runs_ = length_ / input_.extent.rows;
@@ -88,8 +88,8 @@ class LineLayer final : public Layer {
   void run_group(Bases bases, const Lines& lines, int64_t first_run, int64_t group) const {
     const Extent extent{input_.extent.rows, groups_.count(group)};
     const auto held = [&](int64_t run) { return float_matrix(lines.data + run * extent.rows * width_, width_); };
-    const auto in = [&](const Slab& slab, int64_t run) {
-      return slab.at(bases, first_run + run, 0, groups_.first(group));
+    const auto in = [&](const MatrixStack& stack, int64_t run) {
+      return stack.at(bases, first_run + run, 0, groups_.first(group));
     };
     for (int64_t run = 0; run < runs_; ++run) kernels_->copy(in(input_, run), held(run), extent);
     kernels_->work_on_lines(lines);
@@ -99,8 +99,8 @@ class LineLayer final : public Layer {
 
   const Kernels* kernels_;
   LineWork work_;
-  Slab input_, output_;  ///< a line in each column, which goes on through `runs_` matrices
-  Slab values_;
+  MatrixStack input_, output_;  ///< a line in each column, which goes on through `runs_` matrices
+  MatrixStack values_;
   int64_t length_ = 0, runs_ = 0;
   int64_t width_ = 1;  ///< the lines that are taken at once
   Split groups_, tasks_;

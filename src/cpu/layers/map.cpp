@@ -12,14 +12,14 @@ int crossing_axis(const std::vector<View>& views) {
     const auto found = std::find(view.strides.begin(), view.strides.end(), 1);
     if (found != view.strides.end()) return static_cast<int>(found - view.strides.begin());
   }
-  return Slab::no_axis;
+  return MatrixStack::no_axis;
 }
 
 class Map final : public Layer {
  public:
-  Map(Program program, bool transposes) : program_(std::move(program)), depth_(program_.slabs()[0].depth()) {
+  Map(Program program, bool transposes) : program_(std::move(program)), depth_(program_.stacks()[0].depth()) {
     constexpr int64_t transposed_columns = 64;
-    const Extent extent = program_.slabs()[0].extent;
+    const Extent extent = program_.stacks()[0].extent;
     columns_ = Split(extent.columns, Program::capacity);
     if (transposes && extent.rows >= max_lanes) columns_ = Split::exactly(extent.columns, transposed_columns);
     rows_ = Split::exactly(extent.rows, round_up(ceil_div(task_elements, columns_.size), max_lanes));
@@ -58,17 +58,17 @@ LayerPtr make_map(const Plan& plan, const MapStep& step, const Machine& machine)
   const Shape& shape = views[0].shape;
   const int last = views[0].rank() - 1;
   const int crossing = crossing_axis(views);
-  int row_axis = crossing == Slab::no_axis ? last - 1 : crossing;
+  int row_axis = crossing == MatrixStack::no_axis ? last - 1 : crossing;
   // A short axis, such as an upsampling's repeats, would make tiny pieces.
-  if (crossing == Slab::no_axis && row_axis > 0 && shape[row_axis] * shape[last] < Program::capacity &&
+  if (crossing == MatrixStack::no_axis && row_axis > 0 && shape[row_axis] * shape[last] < Program::capacity &&
       shape[row_axis - 1] > shape[row_axis]) {
     --row_axis;
   }
-  std::vector<Slab> slabs;
-  slabs.reserve(views.size());
-  for (const View& view : views) slabs.emplace_back(plan, view, row_axis, last);
-  return std::make_shared<Map>(Program(step.formula.code, std::move(slabs), machine.kernels()),
-                               crossing != Slab::no_axis);
+  std::vector<MatrixStack> stacks;
+  stacks.reserve(views.size());
+  for (const View& view : views) stacks.emplace_back(plan, view, row_axis, last);
+  return std::make_shared<Map>(Program(step.formula.code, std::move(stacks), machine.kernels()),
+                               crossing != MatrixStack::no_axis);
 }
 
 }  // namespace kiln::cpu

@@ -75,7 +75,7 @@ class MatMulLayer final : public Layer {
   }
 
   const Kernels* kernels_;
-  Slab left_, right_;
+  MatrixStack left_, right_;
   Epilogue epilogue_;
   int64_t width_ = 0;
   Split panels_, blocks_;

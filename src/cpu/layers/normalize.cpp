@@ -14,7 +14,7 @@ class NormalizeLayer final : public Layer {
         epilogue_(plan, step.stores, step.inputs[0].shape.back(), *kernels_) {
     std::vector<View> input{step.inputs[0]};
     join_leading_axes(input, input[0].rank() - 1);
-    input_ = Slab(plan, input[0], input[0].rank() - 2, input[0].rank() - 1);
+    input_ = MatrixStack(plan, input[0], input[0].rank() - 2, input[0].rank() - 1);
     pitch_ = round_up(input_.extent.columns, machine.lanes());
     blocks_ = Split(input_.extent.rows, ceil_div(task_elements, pitch_));
     rows_at_ = scratch().add<float>(blocks_.size * pitch_);
@@ -44,7 +44,7 @@ class NormalizeLayer final : public Layer {
   const Kernels* kernels_;
   float epsilon_;
   Epilogue epilogue_;
-  Slab input_;
+  MatrixStack input_;
   Split blocks_;
   int64_t pitch_ = 0, rows_at_ = 0, epilogue_at_ = 0;
 };

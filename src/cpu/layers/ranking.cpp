@@ -14,8 +14,8 @@ class TopKLayer final : public Layer {
  public:
   /// The step's last output has the positions; `last` lets the later of equal elements win.
   TopKLayer(const Plan& plan, const OpStep& step, const TopK& op, bool last)
-      : op_(op), last_(last), input_(plan, step.inputs[0], Slab::no_axis, op.axis) {
-    for (const View& output : step.outputs) outputs_.emplace_back(plan, output, Slab::no_axis, op.axis);
+      : op_(op), last_(last), input_(plan, step.inputs[0], MatrixStack::no_axis, op.axis) {
+    for (const View& output : step.outputs) outputs_.emplace_back(plan, output, MatrixStack::no_axis, op.axis);
     lines_ = Split(input_.depth(), ceil_div(task_elements, input_.extent.columns));
     scratch().add<uint64_t>(input_.extent.columns);
   }
@@ -47,8 +47,8 @@ class TopKLayer final : public Layer {
 
   TopK op_;
   bool last_;
-  Slab input_;
-  std::vector<Slab> outputs_;
+  MatrixStack input_;
+  std::vector<MatrixStack> outputs_;
   Split lines_;
 };
 

@@ -43,8 +43,9 @@ std::string float_literal(float value) {
 
 Constant constant_of(const Tensor& data) {
   const std::string_view bytes(data.data<char>(), data.bytes());
-  return {digest_of(bytes), static_cast<int64_t>(bytes.size()),
-          [data, bytes] { return Blob{bytes, std::make_shared<Tensor>(data)}; }};
+  return {digest_of(bytes), static_cast<int64_t>(bytes.size()), [data, bytes] {
+            return Blob{bytes, std::make_shared<Tensor>(data)};
+          }};
 }
 
 KernelBuilder::KernelBuilder(const StepContext& context) : context_(context) {
@@ -71,7 +72,7 @@ void KernelBuilder::alias(std::string_view name, std::string_view type) {
 int32_t KernelBuilder::add_member(std::string_view declaration, const void* value, size_t bytes, size_t alignment) {
   members_ += fmt::format("  {};\n", declaration);
   alignment_ = std::max(alignment_, alignment);
-  std::string& arguments = draft_.launch.arguments;
+  std::string& arguments = spec_.launch.arguments;
   const size_t at = round_up(static_cast<int64_t>(arguments.size()), static_cast<int64_t>(alignment));
   arguments.resize(at + bytes);
   if (value != nullptr) std::memcpy(&arguments[at], value, bytes);
@@ -116,7 +117,7 @@ Address KernelBuilder::address_of(const View& view) const {
 
 std::string KernelBuilder::add_pointer(std::string_view name, std::string_view type, const Address& address) {
   const int32_t at = add_member(fmt::format("{}* {}", type, name), nullptr, sizeof(uint64_t), sizeof(uint64_t));
-  draft_.launch.pointers.push_back({at, address});
+  spec_.launch.pointers.push_back({at, address});
   return member(name);
 }
 
@@ -126,8 +127,8 @@ std::string KernelBuilder::pointer(std::string_view name, const View& view) {
 }
 
 std::string KernelBuilder::pointer(std::string_view name, DataType type, Constant data) {
-  const Address address{Address::Space::constant, static_cast<int32_t>(draft_.constants.size())};
-  draft_.constants.push_back(std::move(data));
+  const Address address{Address::Space::constant, static_cast<int32_t>(spec_.constants.size())};
+  spec_.constants.push_back(std::move(data));
   return add_pointer(name, fmt::format("const {}", device_type(type)), address);
 }
 
@@ -136,12 +137,12 @@ std::string KernelBuilder::pointer(std::string_view name, const Tensor& data) {
 }
 
 std::string KernelBuilder::workspace(std::string_view name, std::string_view type, int64_t offset, int64_t bytes) {
-  draft_.workspace_bytes = std::max(draft_.workspace_bytes, offset + bytes);
+  spec_.workspace_bytes = std::max(spec_.workspace_bytes, offset + bytes);
   return add_pointer(name, type, {Address::Space::workspace, 0, offset});
 }
 
 void KernelBuilder::direction() {
-  draft_.direction_at = add_member("int backward", nullptr, sizeof(int32_t), sizeof(int32_t));
+  spec_.direction_at = add_member("int backward", nullptr, sizeof(int32_t), sizeof(int32_t));
 }
 
 void KernelBuilder::status() { add_pointer("status", "uint32_t", {Address::Space::status}); }
@@ -149,14 +150,14 @@ void KernelBuilder::status() { add_pointer("status", "uint32_t", {Address::Space
 void KernelBuilder::tensor_map(std::string_view name, const View& view, TensorMap map) {
   map.base = address_of(view);
   const int32_t at = add_member(fmt::format("TensorMap {}", name), nullptr, tensor_map_bytes, tensor_map_alignment);
-  draft_.launch.tensor_maps.push_back({at, std::move(map)});
+  spec_.launch.tensor_maps.push_back({at, std::move(map)});
 }
 
 std::string KernelBuilder::close(std::string_view file) {
   constant("CHECKS_RANGE", checks_range_ ? 1 : 0);
   if (checks_range_) add_pointer("overflow", "uint8_t", {Address::Space::status, 0, first_overflow_flag});
   if (!checks_range_) members_ += "  static constexpr uint8_t* overflow = nullptr;\n";
-  std::string& arguments = draft_.launch.arguments;
+  std::string& arguments = spec_.launch.arguments;
   arguments.resize(round_up(static_cast<int64_t>(arguments.size()), static_cast<int64_t>(alignment_)));
   return fmt::format("{}{}struct Args {{\n{}}};\n{}#include \"{}\"\n", nested_, constants_, members_, code_, file);
 }
@@ -165,21 +166,21 @@ void KernelBuilder::nest(std::string_view name, KernelBuilder inner, std::string
   // These files are included once, so that must happen outside.
   nested_ += fmt::format("#include \"range_check.cuh\"\n#include \"scalar.cuh\"\nnamespace {} {{\n{}}}\n", name,
                          inner.close(file));
-  const Launch& launch = inner.draft_.launch;
-  KILN_ASSERT(launch.tensor_maps.empty() && inner.draft_.workspace_bytes == 0);
+  const Launch& launch = inner.spec_.launch;
+  KILN_ASSERT(launch.tensor_maps.empty() && inner.spec_.workspace_bytes == 0);
   const int32_t start = add_member(fmt::format("::{0}::Args {0}", name), launch.arguments.data(),
                                    launch.arguments.size(), inner.alignment_);
   for (auto [at, address] : launch.pointers) {
-    if (address.space == Address::Space::constant) address.index += static_cast<int32_t>(draft_.constants.size());
-    draft_.launch.pointers.push_back({start + at, address});
+    if (address.space == Address::Space::constant) address.index += static_cast<int32_t>(spec_.constants.size());
+    spec_.launch.pointers.push_back({start + at, address});
   }
-  draft_.constants.insert(draft_.constants.end(), inner.draft_.constants.begin(), inner.draft_.constants.end());
+  spec_.constants.insert(spec_.constants.end(), inner.spec_.constants.begin(), inner.spec_.constants.end());
 }
 
-DraftLaunch KernelBuilder::finish(std::string_view file, const LaunchShape& shape) {
-  Launch& launch = draft_.launch;
-  draft_.source = "#include \"common.cuh\"\n" + close(file);
-  launch.kernel = digest_of(kernel_files_digest().hex() + draft_.source);
+LaunchSpec KernelBuilder::finish(std::string_view file, const LaunchShape& shape) {
+  Launch& launch = spec_.launch;
+  spec_.source = "#include \"common.cuh\"\n" + close(file);
+  launch.kernel = digest_of(kernel_files_digest().hex() + spec_.source);
   for (size_t axis = 0; axis < launch.grid.size(); ++axis) {
     KILN_ASSERT(shape.grid[axis] > 0 && shape.grid[axis] <= std::numeric_limits<int32_t>::max());
     launch.grid[axis] = static_cast<int32_t>(shape.grid[axis]);
@@ -188,7 +189,7 @@ DraftLaunch KernelBuilder::finish(std::string_view file, const LaunchShape& shap
   launch.size_grid(context_.gpu.multiprocessors);
   launch.threads = shape.threads;
   launch.shared_bytes = shape.shared_bytes;
-  return std::move(draft_);
+  return std::move(spec_);
 }
 
 }  // namespace kiln::cuda

@@ -73,7 +73,7 @@ class KernelBuilder {
   /// Adds `inner`, with `file` after it, as a namespace, and its arguments as a member of the same name.
   void nest(std::string_view name, KernelBuilder inner, std::string_view file);
 
-  DraftLaunch finish(std::string_view file, const LaunchShape& shape);
+  LaunchSpec finish(std::string_view file, const LaunchShape& shape);
 
  private:
   /// Returns the member's place in the arguments.
@@ -89,7 +89,7 @@ class KernelBuilder {
   bool wide_offsets_ = false, checks_range_ = false;
   size_t alignment_ = 1;
   std::string nested_, constants_, members_, code_;
-  DraftLaunch draft_;
+  LaunchSpec spec_;
 };
 
 /// An expression with exactly that value, infinities and NaN included.

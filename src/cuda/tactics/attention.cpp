@@ -118,7 +118,7 @@ struct WgmmaAttention {
                               sm_tiles * warpgroups * turns * tensor, sm_tiles * turns * stage_bytes / l2_rate});
   }
 
-  DraftLaunch launch(const AttentionProblem& problem) const {
+  LaunchSpec launch(const AttentionProblem& problem) const {
     KernelBuilder kernel(problem.context);
     const int key_row = std::gcd(2 * problem.depth, 128), value_row = std::gcd(2 * problem.width, 128);
     problem.add_to(queries(), keys, true, kernel);
@@ -186,7 +186,7 @@ struct WarpAttention {
            blocks * four_norm({m_tiles * unit + block_latency, sm_tiles * (unit * queries() / 64 + terms / 32)});
   }
 
-  DraftLaunch launch(const AttentionProblem& problem) const {
+  LaunchSpec launch(const AttentionProblem& problem) const {
     KernelBuilder kernel(problem.context);
     problem.add_to(queries(), keys, halves, kernel);
     for (const auto& [name, view] : {std::pair{"q", problem.q}, {"k", problem.k}, {"v", problem.v}})

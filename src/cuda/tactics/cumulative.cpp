@@ -5,7 +5,7 @@
 namespace kiln::cuda {
 namespace {
 
-DraftLaunch make_cumulative(const Cumulative& op, const OpStep& step, const StepContext& context) {
+LaunchSpec make_cumulative(const Cumulative& op, const OpStep& step, const StepContext& context) {
   KernelBuilder kernel(context);
   const View &input = step.inputs[0], &output = step.outputs[0];
   const std::vector<int> row_axes = other_axes(input.rank(), {op.axis});

@@ -15,7 +15,7 @@ int pack_width(const OpStep& step, const Plan& plan) {
   return width;
 }
 
-DraftLaunch make_deformable_attention(const OpStep& step, int sharers, const StepContext& context) {
+LaunchSpec make_deformable_attention(const OpStep& step, int sharers, const StepContext& context) {
   KernelBuilder kernel(context);
   const DeformableAttention& op = *step.op.as<DeformableAttention>();
   const Shape& weights = step.inputs[0].shape;

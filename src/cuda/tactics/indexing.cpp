@@ -87,14 +87,14 @@ void add_lookup(const Lookup& lookup, KernelBuilder& kernel) {
   kernel.status();
 }
 
-DraftLaunch make_gather(const Lookup& lookup, const View& output, const StepContext& context) {
+LaunchSpec make_gather(const Lookup& lookup, const View& output, const StepContext& context) {
   KernelBuilder kernel(context);
   add_lookup(lookup, kernel);
   const auto aligned = [&](int width) { return is_aligned(lookup.looked_up, width); };
   return kernel.finish("gather.cuh", add_output_walk({output, lookup.data, lookup.indices}, kernel, aligned));
 }
 
-std::vector<DraftLaunch> make_scatter(const Lookup& lookup, const OpStep& step, const StepContext& context) {
+std::vector<LaunchSpec> make_scatter(const Lookup& lookup, const OpStep& step, const StepContext& context) {
   const View &data = step.inputs[0], &updates = step.inputs[2], &output = step.outputs[0];
   const View update_order = dense_view(-1, updates.shape);
   KernelBuilder claim(context), merge(context);

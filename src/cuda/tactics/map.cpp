@@ -51,7 +51,7 @@ void add_formula(const Formula& formula, KernelBuilder& kernel, const std::funct
                   members, visits, formula_code(formula, inputs, kernel)));
 }
 
-DraftLaunch make_map(const Formula& formula, const StepContext& context, bool singly, int packs) {
+LaunchSpec make_map(const Formula& formula, const StepContext& context, bool singly, int packs) {
   KernelBuilder kernel(context);
   const std::vector<View> tracks = tracks_of(formula);
   const Walk elements(tracks);
@@ -60,8 +60,9 @@ DraftLaunch make_map(const Formula& formula, const StepContext& context, bool si
   Walk walk = elements;
   walk.step_by(width);
   walk.write("element", kernel);
-  add_formula(formula, kernel,
-              [&](size_t track) { return Shape{elements.inner_stride(track), elements.packs(track, width) ? 1 : 0}; });
+  add_formula(formula, kernel, [&](size_t track) {
+    return Shape{elements.inner_stride(track), elements.packs(track, width) ? 1 : 0};
+  });
   kernel.constant("PACKS", packs);
   return kernel.finish("map.cuh", thread_for_each(ceil_div(walk.count(), packs), kernel));
 }
@@ -77,7 +78,7 @@ std::optional<int> crossing_axis(const Walk& walk) {
   return std::nullopt;
 }
 
-DraftLaunch make_transpose(const Formula& formula, const StepContext& context, int row_axis) {
+LaunchSpec make_transpose(const Formula& formula, const StepContext& context, int row_axis) {
   KernelBuilder kernel(context);
   const Walk elements(tracks_of(formula));
   const View& destination = elements.tracks()[0];

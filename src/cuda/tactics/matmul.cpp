@@ -37,7 +37,7 @@ void add_product_operands(const Product& product, int tile_m, int tile_n, Kernel
   kernel.divisor("column_tiles", ceil_div(product.columns(), tile_n));
 }
 
-DraftLaunch make_tiled_matmul(const Product& product, const FmaTile& tile, const StepContext& context) {
+LaunchSpec make_tiled_matmul(const Product& product, const FmaTile& tile, const StepContext& context) {
   KernelBuilder kernel(context);
   tile.add_to(kernel);
   add_product_operands(product, tile.m, tile.n, kernel);
@@ -51,7 +51,7 @@ struct MatMulTile {
   int m, n, k;
 };
 
-DraftLaunch make_mma_matmul(const Product& product, const MatMulTile& tile, const StepContext& context) {
+LaunchSpec make_mma_matmul(const Product& product, const MatMulTile& tile, const StepContext& context) {
   KernelBuilder kernel(context);
   kernel.constant("THREADS", MatMulTile::threads);
   kernel.constant("TILE_M", tile.m);

@@ -85,7 +85,7 @@ std::vector<WeightRow> mma_weight_rows(const MmaShape& shape, const TensorCoreCo
   return rows;
 }
 
-DraftLaunch mma_launch(const MmaShape& shape, TensorCoreConv& conv) {
+LaunchSpec mma_launch(const MmaShape& shape, TensorCoreConv& conv) {
   const Window& window = conv.step.window;
   const Shape zeros{0, 0};
   KernelBuilder kernel(conv.context);

@@ -80,7 +80,7 @@ int64_t output_width(const ConvStep& step, int64_t filters, int64_t most) {
   return store_pattern(step.stores, filter_count(step)) == StorePattern::packs ? most : 1;
 }
 
-DraftLaunch make_tiled_conv(const ConvStep& step, const StepContext& context, const FmaTile& tile) {
+LaunchSpec make_tiled_conv(const ConvStep& step, const StepContext& context, const FmaTile& tile) {
   const GroupSizes sizes(step);
   const PackWidths widths{input_width(step, sizes.group_channels, 4) == 4 ? 4 : 1,
                           output_width(step, sizes.group_filters, 4)};
@@ -114,7 +114,7 @@ PackWidths direct_widths(const ConvStep& step, int64_t most) {
   return {width, width};
 }
 
-DraftLaunch make_direct(const ConvStep& step, const StepContext& context, const DirectConfig& config) {
+LaunchSpec make_direct(const ConvStep& step, const StepContext& context, const DirectConfig& config) {
   constexpr int threads = 128;
   const GroupSizes sizes(step);
   KernelBuilder kernel = plain_kernel(step, context, config.widths, sizes.depth(), sizes.group_filters);
@@ -174,8 +174,16 @@ void offer_direct_conv(const ConvStep& step, const StepContext& context, Candida
   // Several rows are unrolled whole, so their code must stay small, and their weights in registers.
   constexpr int64_t most_products = 3200, most_registers = 150;
   if (!sizes.depthwise() || step.window.dilations != Shape{1, 1}) return;
-  for (const auto& [rows, pixels, width] : {std::array<int64_t, 3>{2, 2, 8}, {2, 2, 4}, {2, 4, 4}, {4, 2, 4}, {4, 4, 4},
-                                            {2, 5, 4}, {2, 4, 2}, {4, 4, 2}, {4, 5, 2}, {4, 8, 2}}) {
+  for (const auto& [rows, pixels, width] : {std::array<int64_t, 3>{2, 2, 8},
+                                            {2, 2, 4},
+                                            {2, 4, 4},
+                                            {4, 2, 4},
+                                            {4, 4, 4},
+                                            {2, 5, 4},
+                                            {2, 4, 2},
+                                            {4, 4, 2},
+                                            {4, 5, 2},
+                                            {4, 8, 2}}) {
     const DirectConfig config{{width, width}, rows, pixels};
     const int64_t weights = std::min(rows, step.window.kernel[0]) * step.window.kernel[1];
     if (width <= widest && config.results() * sizes.taps <= most_products &&

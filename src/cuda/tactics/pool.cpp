@@ -7,7 +7,7 @@ namespace {
 
 constexpr int pool_axes = 3;
 
-DraftLaunch make_pool(const Pool& pool, const OpStep& step, const StepContext& context) {
+LaunchSpec make_pool(const Pool& pool, const OpStep& step, const StepContext& context) {
   KernelBuilder kernel(context);
   const View &input = step.inputs[0], &output = step.outputs[0];
   const Window& window = pool.window;

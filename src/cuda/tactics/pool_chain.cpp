@@ -92,7 +92,7 @@ struct ChainTiling {
   int64_t channel_blocks, column_tiles, row_tiles, blocks, cells;
 };
 
-DraftLaunch make_chain(const PoolChain& chain, const ChainConfig& config, const StepContext& context) {
+LaunchSpec make_chain(const PoolChain& chain, const ChainConfig& config, const StepContext& context) {
   KernelBuilder kernel(context);
   const auto& [input, radii, outputs] = chain;
   const ChainTiling tiling(chain, config, context.plan);

@@ -13,7 +13,7 @@ bool steps_aligned(const View& input, const std::vector<int>& axes, int width) {
   return is_aligned(only_axes(input, axes), width);
 }
 
-DraftLaunch make_resample(const Resample& op, const OpStep& step, const StepContext& context) {
+LaunchSpec make_resample(const Resample& op, const OpStep& step, const StepContext& context) {
   KernelBuilder kernel(context);
   const View &input = step.inputs[0], &output = step.outputs[0];
   std::vector<int> axes;
@@ -40,7 +40,7 @@ DraftLaunch make_resample(const Resample& op, const OpStep& step, const StepCont
   return kernel.finish("resample.cuh", add_output_walk(tracks, kernel, aligned));
 }
 
-DraftLaunch make_grid_sample(const GridSample& op, const OpStep& step, const StepContext& context) {
+LaunchSpec make_grid_sample(const GridSample& op, const OpStep& step, const StepContext& context) {
   KernelBuilder kernel(context);
   const View &input = step.inputs[0], &grid = step.inputs[1], &output = step.outputs[0];
   const std::vector<int> axes = other_axes(input.rank(), {0, 1});
@@ -64,7 +64,7 @@ DraftLaunch make_grid_sample(const GridSample& op, const OpStep& step, const Ste
                        add_output_walk({output, held_along(input, axes, output.shape), points}, kernel, aligned));
 }
 
-DraftLaunch make_roi_align(const RoiAlign& op, const OpStep& step, const StepContext& context) {
+LaunchSpec make_roi_align(const RoiAlign& op, const OpStep& step, const StepContext& context) {
   KernelBuilder kernel(context);
   const View &input = step.inputs[0], &output = step.outputs[0];
   const std::vector<int> axes{0, 2, 3};

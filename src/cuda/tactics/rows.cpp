@@ -71,7 +71,7 @@ std::string_view number_type(DataType type) {
   return type == DataType::uint64 ? "uint64_t" : "int64_t";
 }
 
-DraftLaunch make_rows(const RowWork& work, const RowConfig& config, const OpStep& step, const StepContext& context) {
+LaunchSpec make_rows(const RowWork& work, const RowConfig& config, const OpStep& step, const StepContext& context) {
   KernelBuilder kernel(context);
   const View& input = step.inputs[0];
   RowWalks walks(work, input, output_of(step));

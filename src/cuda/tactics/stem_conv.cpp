@@ -61,7 +61,7 @@ double cost_of(const StemShape& shape, const TensorCoreConv& conv) {
          sm_tiles * (tile + (shape.loads_ahead ? c.stem_prefetched_tile : c.stem_tile) / shape.blocks_per_sm);
 }
 
-DraftLaunch stem_launch(const StemShape& shape, TensorCoreConv& conv) {
+LaunchSpec stem_launch(const StemShape& shape, TensorCoreConv& conv) {
   const ConvSizes& sizes = conv.sizes;
   std::vector<WeightRow> rows(steps_of(conv), {.swizzled = shape.warpgroups});
   for (int64_t i = 0; i < steps_of(conv) * 16; ++i) {

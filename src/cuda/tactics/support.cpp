@@ -10,7 +10,7 @@ std::string precision_of(const Plan& plan, const View& view) {
   return type == DataType::float16 ? "fp16" : "fp32";
 }
 
-Candidate single_launch(std::string name, std::string precision, double cost, std::function<DraftLaunch()> make) {
+Candidate single_launch(std::string name, std::string precision, double cost, std::function<LaunchSpec()> make) {
   std::string family = name.substr(0, name.find(' '));
   return {std::move(name), std::move(precision), cost, [make = std::move(make)] { return std::vector{make()}; },
           std::move(family)};
@@ -32,7 +32,7 @@ LaunchShape thread_for_each(int64_t count, KernelBuilder& kernel) {
   return {.grid = {ceil_div(count, threads), 1, 1}, .threads = threads};
 }
 
-DraftLaunch clear_counters(int64_t count, const StepContext& context) {
+LaunchSpec clear_counters(int64_t count, const StepContext& context) {
   KernelBuilder kernel(context);
   kernel.workspace("counters", "int", 0, count * int64_t{sizeof(int32_t)});
   kernel.size("count", count);

@@ -15,7 +15,7 @@ constexpr double launch_gap_cycles = 2000;
 std::string precision_of(const Plan& plan, const View& view);
 
 /// A candidate of one launch. Its family is its name's first word.
-Candidate single_launch(std::string name, std::string precision, double cost, std::function<DraftLaunch()> make);
+Candidate single_launch(std::string name, std::string precision, double cost, std::function<LaunchSpec()> make);
 
 /// Cycles that `threads` threads take for `instructions` each, once the GPU is full.
 double issue_cycles(const Gpu& gpu, int64_t threads, double instructions);
@@ -27,7 +27,7 @@ double memory_cycles(const Gpu& gpu, int64_t bytes);
 LaunchShape thread_for_each(int64_t count, KernelBuilder& kernel);
 
 /// Zeroes the first `count` ints of the workspace.
-DraftLaunch clear_counters(int64_t count, const StepContext& context);
+LaunchSpec clear_counters(int64_t count, const StepContext& context);
 
 /// For a kernel that finds an output element's sources by itself. `tracks` are the output, the input, and others that
 /// must stand still within a pack. Adds `args.output`, `args.input`, the walk `element`, its width and THREADS.

@@ -18,7 +18,7 @@ struct Candidate {
   /// Roughly how many cycles it takes.
   double cost = 0;
   /// Its launches, in order. May refer to the steps and their context.
-  std::function<std::vector<DraftLaunch>()> make;
+  std::function<std::vector<LaunchSpec>()> make;
   /// Candidates that are alike share a family, so that the autotuner's shortlist can have some of each.
   std::string family;
   /// Costs compare well only within one preference. Where nothing is timed, the lowest preference wins.

@@ -10,7 +10,7 @@ namespace {
 /// As many keys as fit the shared memory of every GPU.
 constexpr int64_t most_top_k = 4096;
 
-DraftLaunch make_top_k(const TopK& op, int threads, const OpStep& step, const StepContext& context) {
+LaunchSpec make_top_k(const TopK& op, int threads, const OpStep& step, const StepContext& context) {
   KernelBuilder kernel(context);
   const std::vector<int> row_axes = other_axes(step.inputs[0].rank(), {op.axis});
   std::vector<View> tracks;

@@ -131,7 +131,7 @@ std::vector<WeightRow> wgmma_weight_rows(const WgmmaFeed& feed, const TensorCore
   return rows;
 }
 
-DraftLaunch wgmma_launch(const PixelFetch& fetch, const WgmmaConfig& config, TensorCoreConv& conv) {
+LaunchSpec wgmma_launch(const PixelFetch& fetch, const WgmmaConfig& config, TensorCoreConv& conv) {
   const int filters = config.tile.columns;
   const bool int8 = conv.operand == DataType::int8;
   KernelBuilder kernel(conv.context);

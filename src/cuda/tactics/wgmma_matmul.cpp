@@ -21,7 +21,7 @@ struct WgmmaOperand {
   View stack;
 };
 
-DraftLaunch make_wgmma_matmul(const Product& product, const WgmmaConfig& config, const StepContext& context) {
+LaunchSpec make_wgmma_matmul(const Product& product, const WgmmaConfig& config, const StepContext& context) {
   KernelBuilder kernel(context);
   const WgmmaOperand a(product, product.a), b(product, product.b);
   add_stack_shape(product.output.shape, kernel);

@@ -18,7 +18,7 @@ void add_flags(KernelBuilder& kernel, std::initializer_list<std::pair<std::strin
   for (const auto& [name, value] : flags) kernel.size(name, value ? 1 : 0);
 }
 
-DraftLaunch letterbox_launch(const Letterbox& op, const OpStep& step, const StepContext& context) {
+LaunchSpec letterbox_launch(const Letterbox& op, const OpStep& step, const StepContext& context) {
   constexpr int tile_width = 64;
   const bool is_filtered = op.interpolation != Interpolation::linear;
   const int tile_height = is_filtered ? 4 : 16;
@@ -45,7 +45,7 @@ DraftLaunch letterbox_launch(const Letterbox& op, const OpStep& step, const Step
                                          .threads = head_threads});
 }
 
-DraftLaunch decode_launch(const Decode& op, const OpStep& step, const StepContext& context) {
+LaunchSpec decode_launch(const Decode& op, const OpStep& step, const StepContext& context) {
   const View& scores = step.inputs[Decode::scores];
   const int64_t rows = scores.shape[1], classes = scores.shape[2];
   KernelBuilder kernel = builder_for_any_size(context);
@@ -95,7 +95,7 @@ DraftLaunch decode_launch(const Decode& op, const OpStep& step, const StepContex
   return kernel.finish("head_decode.cuh", {.grid = {ceil_div(items, threads), scores.shape[0], 1}, .threads = threads});
 }
 
-DraftLaunch kept_rows_launch(const OpStep& step, const StepContext& context) {
+LaunchSpec kept_rows_launch(const OpStep& step, const StepContext& context) {
   constexpr int64_t most_blocks = 16;
   const Shape& table = step.outputs[1].shape;
   KernelBuilder kernel = builder_for_any_size(context);
@@ -120,7 +120,7 @@ int64_t mask_shared_bytes(const OpStep& step) {
   return step.inputs[Masks::maps].shape[2] * (Masks::strip_cells + 3) * int64_t{sizeof(float)};
 }
 
-std::vector<DraftLaunch> masks_launches(const Masks& op, const OpStep& step, const StepContext& context) {
+std::vector<LaunchSpec> masks_launches(const Masks& op, const OpStep& step, const StepContext& context) {
   constexpr int64_t most_objects_at_once = 32;
   const Shape &maps = step.inputs[Masks::maps].shape, &spans = step.outputs[0].shape;
   const bool has_coefficients = step.inputs.size() > Masks::coefficients;

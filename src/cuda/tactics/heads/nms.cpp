@@ -30,7 +30,7 @@ class NmsLaunches {
         counts_bytes_(round_up(pictures_ * int64_t{sizeof(int32_t)}, buffer_alignment)),
         list_bytes_(round_up(pictures_ * listed_ * int64_t{sizeof(uint64_t)}, buffer_alignment)) {}
 
-  std::vector<DraftLaunch> all() const {
+  std::vector<LaunchSpec> all() const {
     if (listed_ == 0) return {suppress()};
     KernelBuilder kernel = with_scores(collect_threads);
     const int64_t blocks = ceil_div(items_, int64_t{collect_threads} * items_per_thread);
@@ -39,7 +39,7 @@ class NmsLaunches {
   }
 
  private:
-  DraftLaunch suppress() const {
+  LaunchSpec suppress() const {
     KernelBuilder kernel = with_scores(suppress_threads);
     const View& boxes = step_.inputs[0];
     const bool is_rotated = boxes.shape[3] == 5, has_labels = step_.inputs.size() > 2;

@@ -8,7 +8,7 @@
 namespace kiln::cpu {
 
 /// A view as a stack of matrices.
-struct Slab {
+struct MatrixStack {
   static constexpr int no_axis = -1;
 
   BufferId buffer = -1;
@@ -19,8 +19,8 @@ struct Slab {
   Extent extent;
   int64_t row_stride = 0, column_stride = 0;
 
-  Slab() = default;
-  Slab(const Plan& plan, const View& view, int row_axis, int column_axis);
+  MatrixStack() = default;
+  MatrixStack(const Plan& plan, const View& view, int row_axis, int column_axis);
 
   int64_t depth() const { return element_count(outer_sizes); }
 
@@ -36,7 +36,7 @@ struct Slab {
 };
 
 /// The last two axes of `view` as matrices, where it broadcasts to `leading` axes before them.
-Slab broadcast_matrices(const Plan& plan, View view, const Shape& leading);
+MatrixStack broadcast_matrices(const Plan& plan, View view, const Shape& leading);
 
 /// Whether Kernels::copy takes the type.
 constexpr bool fits_floats(DataType type) {

@@ -1,8 +1,8 @@
-#include "cpu/slab.h"
+#include "cpu/matrix_stack.h"
 
 namespace kiln::cpu {
 
-Slab::Slab(const Plan& plan, const View& view, int row_axis, int column_axis)
+MatrixStack::MatrixStack(const Plan& plan, const View& view, int row_axis, int column_axis)
     : buffer(view.buffer),
       type(plan.type(view)),
       element_bytes(static_cast<int64_t>(size_of(type))),
@@ -24,7 +24,7 @@ Slab::Slab(const Plan& plan, const View& view, int row_axis, int column_axis)
   }
 }
 
-Slab broadcast_matrices(const Plan& plan, View view, const Shape& leading) {
+MatrixStack broadcast_matrices(const Plan& plan, View view, const Shape& leading) {
   const int rows = view.rank() - 2;
   for (int axis = 0; axis < rows; ++axis) {
     if (std::exchange(view.shape[axis], leading[axis]) == 1) view.strides[axis] = 0;
