@@ -24,9 +24,14 @@ enum class DataType : std::uint8_t {
   float64 = 11,
   uint32 = 12,
   uint64 = 13,
+  bfloat16 = 16,
+  float8e4m3fn = 17,
+  float8e4m3fnuz = 18,
+  float8e5m2 = 19,
+  float8e5m2fnuz = 20,
 };
 
-/// NumPy's spelling: "float32", "bool".
+/// NumPy's spelling: "float32", "bool". For the types that it lacks, ONNX's: "bfloat16", "float8e4m3fn".
 KILN_API std::string_view name_of(DataType type);
 KILN_API std::size_t size_of(DataType type);
 

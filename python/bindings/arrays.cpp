@@ -3,12 +3,22 @@
 #include <algorithm>
 #include <array>
 
+#include "base/narrow_floats.h"
+
 namespace kiln::python {
 namespace {
 
 using Code = nb::dlpack::dtype_code;
 
-constexpr std::array<std::pair<DataType, Code>, 12> type_codes{{{DataType::float32, Code::Float},
+/// DLPack's code for the first FP8 type of Kiln's. The others follow in the same order.
+constexpr int first_float8_code = 10;
+
+constexpr std::array<std::pair<DataType, Code>, 17> type_codes{{{DataType::float32, Code::Float},
+                                                                {DataType::bfloat16, Code::Bfloat},
+                                                                {DataType::float8e4m3fn, Code{first_float8_code}},
+                                                                {DataType::float8e4m3fnuz, Code{first_float8_code + 1}},
+                                                                {DataType::float8e5m2, Code{first_float8_code + 2}},
+                                                                {DataType::float8e5m2fnuz, Code{first_float8_code + 3}},
                                                                 {DataType::float16, Code::Float},
                                                                 {DataType::float64, Code::Float},
                                                                 {DataType::uint8, Code::UInt},
@@ -30,8 +40,17 @@ std::string_view name_of_dlpack_type(nb::dlpack::dtype given) {
   for (const auto& [type, code] : type_codes) {
     if (dlpack_type(type) == given) return name_of(type);
   }
-  if (given.code == static_cast<uint8_t>(Code::Complex)) return "complex";
-  return given.code == static_cast<uint8_t>(Code::Bfloat) ? "bfloat16" : "unknown";
+  return given.code == static_cast<uint8_t>(Code::Complex) ? "complex" : "unknown";
+}
+
+/// NumPy has such a type only from ml_dtypes, and exchanges it as the unsigned integers of its size.
+bool is_beyond_numpy(DataType type) { return type == DataType::bfloat16 || is_float8(type); }
+DataType bits_of(DataType type) { return size_of(type) == 1 ? DataType::uint8 : DataType::uint16; }
+
+/// ml_dtypes puts an underscore into the names of the FP8 types.
+bool is_named(DataType type, std::string name) {
+  std::erase(name, '_');
+  return name_of(type) == name;
 }
 
 template <class Framework>
@@ -55,6 +74,12 @@ Place place_of(const Engine& engine) {
 std::string name_of_place(Place place) { return place ? fmt::format("cuda:{}", *place) : "cpu"; }
 
 Array::Array(nb::handle value, const Role& role, bool writable) : role_(role) {
+  DataType exchanged = role.type;
+  nb::object bits;
+  if (is_beyond_numpy(role.type) && is_named(role.type, dtype_text(value))) {
+    exchanged = bits_of(role.type);
+    value = bits = value.attr("view")(std::string(name_of(exchanged)).c_str());
+  }
   nb::ndarray<> changeable;
   if (writable && nb::try_cast(value, changeable, false)) {
     array_ = nb::ndarray<nb::ro>(changeable);
@@ -63,7 +88,7 @@ Array::Array(nb::handle value, const Role& role, bool writable) : role_(role) {
     fail_type("{} must be {} array of {}, and is {}{}{}", role.label(), writable ? "a writable" : "an",
               name_of(role.type), nb::inst_name(value).c_str(), elements.empty() ? "" : " of ", elements);
   }
-  if (array_.dtype() != dlpack_type(role.type)) {
+  if (array_.dtype() != dlpack_type(exchanged)) {
     fail_type("{} must have the type {}, and has {}", role.label(), name_of(role.type),
               name_of_dlpack_type(array_.dtype()));
   }
@@ -115,14 +140,18 @@ std::string dtype_text(nb::handle value) {
 
 DataType type_named(std::string_view name) {
   for (const auto& [type, code] : type_codes) {
-    if (name_of(type) == name) return type;
+    if (is_named(type, std::string(name))) return type;
   }
   fail_type("Kiln has no tensors of {}", name);
 }
 
 nb::object to_numpy(Tensor tensor) {
   const auto owner = std::make_shared<Tensor>(std::move(tensor));
-  return exported<nb::numpy>(owner->type(), owner->shape(), owner->data(), {}, owner);
+  const DataType type = owner->type();
+  if (!is_beyond_numpy(type)) return exported<nb::numpy>(type, owner->shape(), owner->data(), {}, owner);
+  const nb::object dtype =
+      nb::module_::import_("kilnrt._arrays").attr("numpy_type")(std::string(name_of(type)).c_str());
+  return exported<nb::numpy>(bits_of(type), owner->shape(), owner->data(), {}, owner).attr("view")(dtype);
 }
 
 nb::object to_dlpack(DataType type, const Shape& shape, void* data, int gpu, std::shared_ptr<const void> owner) {

@@ -25,6 +25,19 @@ class DeviceArray(Protocol):
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
+def _is_beyond_numpy(name: str) -> bool:
+    return "bfloat16" in name or "float8" in name
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    """The type that Kiln calls `name`."""
+    if not _is_beyond_numpy(name):
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, name.replace("float8", "float8_")))
+
+
 def stream_handle(stream: Stream) -> int:
     if stream is None:
         return 0
@@ -51,6 +64,8 @@ def exchanged(value: Array, stream: int) -> Array:
             return capsule
     if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_GPU_TYPES:
         return value.__dlpack__(stream=stream or _DLPACK_DEFAULT_STREAM)
+    if hasattr(value, "__dlpack__") and _is_beyond_numpy(str(getattr(value, "dtype", ""))):
+        return value.__dlpack__()
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
         return np.asarray(value)
     return np.from_dlpack(value) if hasattr(value, "__dlpack__") else value

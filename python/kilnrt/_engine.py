@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arrays import Array, Shape, Stream, dense, stream_handle
+from ._arrays import Array, Shape, Stream, dense, numpy_type, stream_handle
 from ._options import FilePath
 
 
@@ -35,7 +35,7 @@ class LayerInfo:
 
 
 def _tensor_infos(ports: list[tuple[Any, ...]]) -> tuple[TensorInfo, ...]:
-    return tuple(TensorInfo(name, np.dtype(dtype), *map(tuple, shapes)) for name, dtype, *shapes in ports)
+    return tuple(TensorInfo(name, numpy_type(dtype), *map(tuple, shapes)) for name, dtype, *shapes in ports)
 
 
 def _in_order(arrays: Sequence[Array] | Mapping[str, Array], ports: Sequence[TensorInfo], kind: str) -> list[Array]:

@@ -11,8 +11,10 @@ constexpr size_t cache_line = 64;
 }  // namespace
 
 std::string_view name_of(DataType type) {
-  static constexpr std::string_view names[] = {"",      "float32", "uint8", "int8",    "uint16",  "int16",  "int32",
-                                               "int64", "",        "bool",  "float16", "float64", "uint32", "uint64"};
+  static constexpr std::string_view names[] = {
+      "",      "float32", "uint8",    "int8",         "uint16",         "int16",      "int32",
+      "int64", "",        "bool",     "float16",      "float64",        "uint32",     "uint64",
+      "",      "",        "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"};
   const auto code = static_cast<size_t>(type);
   return code < std::size(names) ? names[code] : "";
 }
@@ -55,11 +57,20 @@ std::string to_string(const TensorType& type) {
 
 Tensor converted(const Tensor& tensor, DataType type) {
   if (tensor.type() == type) return tensor;
+  const auto is_through_float32 = [](DataType narrow, DataType other) {
+    return is_narrow_float(narrow) && other != DataType::float32;
+  };
+  if (is_through_float32(type, tensor.type()) || is_through_float32(tensor.type(), type)) {
+    return converted(converted(tensor, DataType::float32), type);
+  }
   Tensor result(type, tensor.shape());
   visit_type(tensor.type(), [&]<class From>(From) {
     visit_type(type, [&]<class To>(To) {
-      const From* from = tensor.data<From>();
-      std::transform(from, from + tensor.count(), result.data<To>(), converted_value<To, From>);
+      if constexpr (std::is_same_v<From, float> || std::is_same_v<To, float> ||
+                    !(std::is_class_v<From> || std::is_class_v<To>)) {
+        const From* from = tensor.data<From>();
+        std::transform(from, from + tensor.count(), result.data<To>(), converted_value<To, From>);
+      }
     });
   });
   return result;

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/half.h"
+#include "base/narrow_floats.h"
 #include "base/shape.h"
 #include "kiln/tensor.h"
 
@@ -30,8 +31,13 @@ inline TensorType type_of(const Tensor& tensor) { return {tensor.type(), tensor.
 /// "float32 1x3x640x640".
 std::string to_string(const TensorType& type);
 
+/// The floating-point types that only store numbers: Kiln computes with them as float32.
+constexpr bool is_narrow_float(DataType type) {
+  return type == DataType::float16 || type == DataType::bfloat16 || is_float8(type);
+}
+
 constexpr bool is_float(DataType type) {
-  return type == DataType::float32 || type == DataType::float16 || type == DataType::float64;
+  return type == DataType::float32 || type == DataType::float64 || is_narrow_float(type);
 }
 
 /// Calls `visit` with a zero of the C++ type that stores `type`.
@@ -42,6 +48,11 @@ constexpr decltype(auto) visit_type(DataType type, Visit&& visit) {
     case DataType::float32: return visit(float{});
     case DataType::float16: return visit(Half{});
     case DataType::float64: return visit(double{});
+    case DataType::bfloat16: return visit(BFloat16{});
+    case DataType::float8e4m3fn: return visit(Float8<DataType::float8e4m3fn>{});
+    case DataType::float8e4m3fnuz: return visit(Float8<DataType::float8e4m3fnuz>{});
+    case DataType::float8e5m2: return visit(Float8<DataType::float8e5m2>{});
+    case DataType::float8e5m2fnuz: return visit(Float8<DataType::float8e5m2fnuz>{});
     case DataType::int8: return visit(int8_t{});
     case DataType::int16: return visit(int16_t{});
     case DataType::int32: return visit(int32_t{});
@@ -60,8 +71,9 @@ template <class T>
 constexpr DataType data_type_of() {
   for (int code = 1;; ++code) {
     const auto type = static_cast<DataType>(code);
-    const bool is_string = code == 8;
-    if (!is_string && visit_type(type, [](auto zero) { return std::is_same_v<decltype(zero), T>; })) return type;
+    const bool is_string_or_complex = code == 8 || code == 14 || code == 15;
+    if (!is_string_or_complex && visit_type(type, [](auto zero) { return std::is_same_v<decltype(zero), T>; }))
+      return type;
   }
 }
 
@@ -88,10 +100,10 @@ Tensor make_tensor(const Shape& shape, const std::vector<T>& values) {
 /// As a C cast converts, except that floats saturate into integers and NaN becomes 0.
 template <class To, class From>
 To converted_value(From value) {
-  if constexpr (std::is_same_v<From, Half>) {
+  if constexpr (std::is_class_v<From>) {
     return converted_value<To>(static_cast<float>(value));
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return Half(static_cast<float>(value));
+  } else if constexpr (std::is_class_v<To>) {
+    return To(static_cast<float>(value));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
     if (std::isnan(value)) return 0;

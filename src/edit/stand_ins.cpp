@@ -9,11 +9,10 @@ namespace {
 /// Gives a value that inference cannot use, and that makes it pass over the readers without a fault.
 constexpr std::string_view unknown_source = "<unknown>";
 
-/// The types of 8 bits or fewer hold quantized values, except float8e8m0, which holds scales.
+/// The types under 8 bits hold quantized values.
 DataType stand_in_for(int64_t code) {
   const std::string name = onnx::type_name(code);
-  const bool is_quantized = name.starts_with("float4") || name.find("int") != std::string::npos ||
-                            (name.starts_with("float8") && name != "float8e8m0");
+  const bool is_quantized = name.starts_with("float4") || name.find("int") != std::string::npos;
   return is_quantized ? DataType::int8 : DataType::float32;
 }
 

@@ -23,7 +23,7 @@ struct EngineSchema {
   static void fields(Stored& archive, ChannelRange& x) { archive(x.largest, x.lowest, x.mean); }
   static void fields(Stored& archive, TensorRange& x) { archive(x.whole, x.channels); }
   static void fields(Stored& archive, Recipe& x) {
-    archive(x.precision, x.integer_sums, x.effort, x.ranges, x.float_layers);
+    archive(x.precision, x.needs_fp32, x.effort, x.ranges, x.float_layers);
     archive.appended(x.fp32_layers);
   }
   static void fields(Stored& archive, Summary& x) {

@@ -134,7 +134,8 @@ Tensor read_npy(const std::filesystem::path& file, DataType wanted) {
 void write_npy(const std::filesystem::path& file, const Tensor& tensor) {
   const auto* known = std::find_if(std::begin(type_codes), std::end(type_codes),
                                    [&](const TypeCode& entry) { return entry.type == tensor.type(); });
-  KILN_ASSERT(known != std::end(type_codes));
+  // NumPy has no BF16 or FP8, and float32 holds them exactly.
+  if (known == std::end(type_codes)) return write_npy(file, converted(tensor, DataType::float32));
   std::string sizes;
   for (const int64_t size : tensor.shape()) sizes += fmt::format("{}, ", size);
   std::string dictionary = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", known->code, sizes);

@@ -19,7 +19,7 @@ constexpr size_t most_key_bytes = 1024;
 constexpr int64_t least_planned_work = 1 << 16;
 
 bool uses_half(const Recipe& recipe, const Device& device) {
-  return device.cuda && recipe.precision != Precision::fp32 && !recipe.integer_sums;
+  return device.cuda && recipe.precision != Precision::fp32 && !recipe.needs_fp32;
 }
 
 std::vector<std::string> names_of(const std::vector<Port>& ports) {

@@ -21,7 +21,7 @@ struct Recipe {
   Profile inputs;
   std::map<std::string, std::string> metadata;
   Precision precision = Precision::automatic;  ///< `automatic` leaves the choice of float to the device
-  bool integer_sums = false;                   ///< whether floats hold sums of integers, which FP16 cannot
+  bool needs_fp32 = false;  ///< whether floats hold what FP16 cannot: sums of integers, or BF16's range
   int effort = 1;
   RangeTable ranges;  ///< empty for INT8 by the model's own quantizers
   std::vector<std::string> float_layers, fp32_layers;

@@ -105,7 +105,7 @@ DataType declared_type(const ValueInfo& info) {
 DataType data_type_from_code(int64_t code) {
   if (const std::optional<DataType> type = find_data_type(code)) return *type;
   throw Error(fmt::format("the data type {} is not supported", type_name(code)),
-              "export the model in float32, float16 or INT8");
+              "export the model in float32, float16, bfloat16, INT8 or FP8");
 }
 
 std::vector<ValueInfo> required_inputs(const Graph& graph) {

@@ -90,8 +90,9 @@ Tensor from_lists(const TensorType& type, const Stored& stored) {
   if (type.type == DataType::float32) return from_list(type, stored.floats);
   if (type.type == DataType::float64) return from_list(type, stored.doubles);
   const Tensor integers = from_list(type, stored.integers);
-  if (type.type != DataType::float16) return converted(integers, type.type);
-  const auto bits = std::make_shared<Tensor>(converted(integers, DataType::uint16));
+  if (!is_narrow_float(type.type)) return converted(integers, type.type);
+  const auto bits =
+      std::make_shared<Tensor>(converted(integers, is_float8(type.type) ? DataType::uint8 : DataType::uint16));
   return Tensor::borrow(type.type, type.shape, bits->data(), bits);
 }
 

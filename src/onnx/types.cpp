@@ -10,15 +10,14 @@ std::optional<DataType> find_data_type(int64_t code) {
 }
 
 std::string type_name(int64_t code) {
-  constexpr int64_t string_code = 8;
-  constexpr int64_t first_exotic_code = 14;
-  static constexpr std::string_view exotic[] = {
-      "complex64", "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
-      "uint4",     "int4",       "float4e2m1", "float8e8m0",   "uint2",          "int2"};
+  static constexpr std::pair<int64_t, std::string_view> lacking[] = {
+      {8, "string"},      {14, "complex64"},  {15, "complex128"}, {21, "uint4"}, {22, "int4"},
+      {23, "float4e2m1"}, {24, "float8e8m0"}, {25, "uint2"},      {26, "int2"}};
   if (const std::optional<DataType> type = find_data_type(code)) return std::string(name_of(*type));
-  if (code == string_code) return "string";
-  const bool is_named = code >= first_exotic_code && code - first_exotic_code < std::ssize(exotic);
-  return is_named ? std::string(exotic[code - first_exotic_code]) : fmt::format("number {}", code);
+  for (const auto& [known, name] : lacking) {
+    if (known == code) return std::string(name);
+  }
+  return fmt::format("number {}", code);
 }
 
 int32_t type_code(const NamedTensor& tensor) {

@@ -177,8 +177,8 @@ ShapeInference infer_shapes(const onnx::Model& model, const ImportOptions& optio
   }
   for (const std::string& name : tensor_names(model.graph)) {
     if (importer.is_deferred(name)) continue;
-    const auto [term, is_half] = importer.find(name);
-    result.tensors[name] = {{is_half ? DataType::float16 : term.type(), term.shape()}, term.constant()};
+    const importing::Binding binding = importer.find(name);
+    result.tensors[name] = {{binding.declared_type(), binding.term.shape()}, binding.term.constant()};
   }
   return result;
 }

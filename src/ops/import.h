@@ -43,7 +43,8 @@ struct Imported {
 };
 
 /// Binds shapes, folds constants and decomposes the needed nodes into Kiln's operators. Weights are shared with
-/// `model`. float16 is computed as float32, and remains only at inputs, at outputs, and as a round trip for a Cast.
+/// `model`. Narrow floats are computed as float32, and remain only at inputs and outputs; float16 also as a round trip
+/// for a Cast.
 Imported import_model(const onnx::Model& model, const ImportOptions& options = {});
 
 /// The reference evaluation of a whole model: `outputs`, or else the model's own, in order.
@@ -58,8 +59,8 @@ struct ImportFault {
 };
 
 struct KnownTensor {
-  TensorType type;  ///< as the file has it, float16 included
-  Tensor constant;  ///< set where the value is known at build time; float16 is held as float32
+  TensorType type;  ///< as the file has it, narrow floats included
+  Tensor constant;  ///< set where the value is known at build time; narrow floats are held as float32
 };
 
 /// The types, shapes and constant values of a model's tensors, at one set of input shapes.

@@ -51,7 +51,7 @@ int64_t power(int64_t base, int64_t exponent) {
 std::string_view name_of(ScalarOp op) {
   // clang-format off
   static constexpr std::string_view names[] = {
-      "abs", "neg", "sign", "reciprocal", "sqrt", "exp", "log", "erf", "floor", "ceil", "round",
+      "abs", "neg", "sign", "reciprocal", "sqrt", "exp", "log", "erf", "floor", "ceil", "round", "round_digits",
       "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
       "is_nan", "logical_not", "relu", "sigmoid", "silu", "softplus", "mish", "gelu", "gelu_tanh",
       "leaky_relu", "elu", "clip", "hard_sigmoid", "hard_swish", "cast", "quantize",
@@ -77,6 +77,7 @@ double apply(const ScalarFunction& function, double a, double b, double c) {
     case ScalarOp::floor: return std::floor(a);
     case ScalarOp::ceil: return std::ceil(a);
     case ScalarOp::round: return std::nearbyint(a);
+    case ScalarOp::round_digits: return round_digits(a, static_cast<int>(function.alpha), function.beta);
     case ScalarOp::sin: return std::sin(a);
     case ScalarOp::cos: return std::cos(a);
     case ScalarOp::tan: return std::tan(a);

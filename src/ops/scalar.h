@@ -13,6 +13,7 @@ enum class ScalarOp : uint8_t {
   // One operand.
   abs, neg, sign, reciprocal, sqrt, exp, log, erf, floor, ceil,
   round,         // halves go to the even neighbour
+  round_digits,  // as the function of that name does: to alpha bits of fraction, where beta is the least normal number
   sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh,
   is_nan, logical_not,
   relu, sigmoid, silu, softplus, mish, gelu, gelu_tanh,

@@ -158,6 +158,10 @@ class AttentionMatcher {
       return step_to(transpose.inputs[0]);
     }
     // Half models widen the scores for the softmax, and round the weights again.
+    const auto rounding = rewriter_.producer<Elementwise>(at_);
+    if (rounding && rounding->function.op == ScalarOp::round_digits) {
+      return rounding->function.alpha == BFloat16::fraction_bits && step_to(rounding.inputs[0]);
+    }
     const std::vector<ValueId> cast = operands_of(rewriter_, at_, ScalarOp::cast);
     return !cast.empty() && is_float(rewriter_.type(cast[0]).type) && step_to(cast[0]);
   }

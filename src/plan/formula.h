@@ -17,7 +17,7 @@ struct Instruction {
   };
 
   Kind kind = Kind::load;
-  /// The result's type. It is never float16 or float64: a load widens float16 to float32.
+  /// The result's type. The only float is float32, to which a load widens float16 and bfloat16.
   DataType type = DataType::float32;
   std::array<int, 3> args{};
   ScalarFunction function;
@@ -28,7 +28,7 @@ struct Instruction {
 };
 
 /// Computes each element of `destination` from the same position of the operands, which all have its shape.
-/// The last instruction's result is stored; it has the destination's type, or is float32 for a float16 buffer.
+/// The last instruction's result is stored; it has the destination's type, or is float32 for a narrower float.
 struct Formula {
   std::vector<Instruction> code;
   std::vector<View> operands;

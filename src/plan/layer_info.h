@@ -21,7 +21,7 @@ Shape result_shape(const Step& step);
 Shape with_four_axes(Shape shape);
 
 /// The type in which a buffer's elements are computed.
-constexpr DataType computed_type(DataType stored) { return stored == DataType::float16 ? DataType::float32 : stored; }
+constexpr DataType computed_type(DataType stored) { return is_narrow_float(stored) ? DataType::float32 : stored; }
 /// The inputs' types as the operator sees them.
 std::vector<TensorType> operand_types(const Plan& plan, const OpStep& step);
 

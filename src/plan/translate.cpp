@@ -27,6 +27,9 @@ bool keeps_layout(const Op& op) {
          op.as<SoftmaxMean>() || op.as<Normalize>();
 }
 
+/// What has another type runs on the reference evaluator. FP8 has its own only at a model's inputs and outputs.
+bool suits_formulas(DataType type) { return type != DataType::float64 && !is_float8(type); }
+
 class Translator {
  public:
   Translator(const Graph& graph, const PlanTraits& traits)
@@ -90,7 +93,7 @@ class Translator {
   void copy(const View& from, const View& to, int time) {
     if (to.count() == 0) return;
     const DataType type = draft_.buffer(from).type;
-    if (type == DataType::float64) return emit(OpStep{Reshape{to.shape}, {from}, {to}}, time);
+    if (!suits_formulas(type)) return emit(OpStep{Reshape{to.shape}, {from}, {to}}, time);
     FormulaBuilder builder;
     const Tensor& constant = draft_.buffer(from).constant;
     constant&& is_uniform(constant) ? builder.constant(first_element(constant)) : builder.load(from, type);
@@ -166,7 +169,7 @@ class Translator {
     if (elementwise == nullptr) return false;
     const TensorType& result = graph_.type(node.outputs[0]);
     const DataType operand_type = graph_.type(node.inputs.back()).type;
-    if (result.type == DataType::float64 || operand_type == DataType::float64) return false;
+    if (!suits_formulas(result.type) || !suits_formulas(operand_type)) return false;
 
     FormulaBuilder builder;
     Instruction call{.kind = Instruction::Kind::apply, .type = computed_type(result.type)};

@@ -1,6 +1,7 @@
 #include "quant/lower.h"
 
 #include <algorithm>
+#include <set>
 
 #include "ops/quantize.h"
 #include "quant/lowerings.h"
@@ -9,13 +10,22 @@ namespace kiln {
 namespace {
 
 template <class Test>
-bool any_operator(const onnx::Model& model, const Test& test) {
+bool any_node(const onnx::Model& model, const Test& test) {
   const auto any_in = [&](const std::vector<onnx::Node>& nodes) {
-    return std::any_of(nodes.begin(), nodes.end(), [&](const onnx::Node& node) { return test(node.op_type); });
+    return std::any_of(nodes.begin(), nodes.end(), test);
   };
   return any_in(model.graph.nodes) ||
          std::any_of(model.functions.begin(), model.functions.end(),
                      [&](const onnx::Function& function) { return any_in(function.nodes); });
+}
+
+/// Whether the node casts to a wanted type, or holds a constant of one.
+bool names_type(const onnx::Node& node, bool (*is_wanted)(DataType)) {
+  return std::ranges::any_of(node.attributes, [&](const onnx::Attribute& attribute) {
+    if (!attribute.tensors.empty()) return is_wanted(attribute.tensors[0].value.type());
+    const bool is_type = (attribute.name == "to" || attribute.name == "output_dtype") && !attribute.integers.empty();
+    return is_type && is_wanted(static_cast<DataType>(attribute.integers[0]));
+  });
 }
 
 bool matches(std::string_view text, std::string_view pattern) {
@@ -55,13 +65,37 @@ bool has_quantizers(const Graph& graph) {
 }
 
 bool is_quantized(const onnx::Model& model) {
-  return has_integer_sums(model) || any_operator(model, [](std::string_view type) {
+  std::set<std::string_view> float8;
+  for (const onnx::NamedTensor& tensor : model.graph.initializers) {
+    if (is_float8(tensor.value.type())) float8.insert(tensor.name);
+  }
+  for (const onnx::ValueInfo& input : model.graph.inputs) {
+    if (is_float8(static_cast<DataType>(input.element_type))) float8.insert(input.name);
+  }
+  return has_integer_sums(model) || any_node(model, [&](const onnx::Node& node) {
+           const std::string& type = node.op_type;
+           const bool reads_float8 =
+               std::ranges::any_of(node.inputs, [&](auto& name) { return float8.contains(name); });
+           if (type.starts_with("TRT_FP8") || reads_float8 || names_type(node, is_float8)) {
+             if (!type.ends_with("DequantizeLinear")) float8.insert(node.outputs.begin(), node.outputs.end());
+             return false;
+           }
            return type.ends_with("uantizeLinear") || type.starts_with("QLinear") || type == "QGemm";
          });
 }
 
+bool has_bfloat16(const onnx::Model& model) {
+  const auto is_bfloat16 = [](DataType type) { return type == DataType::bfloat16; };
+  const onnx::Graph& graph = model.graph;
+  return std::ranges::any_of(graph.initializers, [&](auto& tensor) { return is_bfloat16(tensor.value.type()); }) ||
+         std::ranges::any_of(graph.inputs,
+                             [&](auto& input) { return is_bfloat16(static_cast<DataType>(input.element_type)); }) ||
+         any_node(model, [&](const onnx::Node& node) { return names_type(node, is_bfloat16); });
+}
+
 bool has_integer_sums(const onnx::Model& model) {
-  return any_operator(model, [](std::string_view type) { return type == "ConvInteger" || type == "MatMulInteger"; });
+  return any_node(
+      model, [](const onnx::Node& node) { return node.op_type == "ConvInteger" || node.op_type == "MatMulInteger"; });
 }
 
 std::string layer_name(const Node& node) { return node.sources.empty() ? std::string() : node.sources[0]; }

@@ -27,10 +27,12 @@ Graph lower_to_int8(const Graph& graph, const RangeTable& ranges, const LayerFil
 /// Whether activations are quantized in the graph itself.
 bool has_quantizers(const Graph& graph);
 
-/// Whether the model holds any quantization operator.
+/// Whether the model holds any operator that quantizes to integers, or reads such values.
 bool is_quantized(const onnx::Model& model);
 /// Whether it holds integer sums as floats, which FP16 cannot.
 bool has_integer_sums(const onnx::Model& model);
+/// Whether it has BF16 values, whose range FP16 lacks.
+bool has_bfloat16(const onnx::Model& model);
 
 /// The ONNX node by which a convolution is known.
 std::string layer_name(const Node& node);

@@ -69,7 +69,12 @@ def assert_same(got, expected, rtol=1e-4, atol=1e-5):
     """Equal types and shapes; floats within the tolerance, and all else exactly."""
     assert [(v.dtype, v.shape) for v in got] == [(v.dtype, v.shape) for v in expected]
     for a, b in zip(got, expected, strict=True):
-        if b.dtype.kind == "f":
+        if b.dtype.name in ("float16", "float32", "float64"):
             np.testing.assert_allclose(a.astype(float), b.astype(float), rtol=rtol, atol=atol)
+        elif b.dtype.name == "bfloat16":
+            # Two units in the last place, as ONNX's own test runner allows.
+            np.testing.assert_allclose(a.astype(float), b.astype(float), rtol=max(rtol, 2**-6), atol=atol)
+        elif b.dtype.name.startswith("float8"):
+            np.testing.assert_array_equal(a.astype(float), b.astype(float))
         else:
             np.testing.assert_array_equal(a, b)

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from faulty_models import findings, fixed, model_of, operators, saved
+from faulty_models import constants_of, findings, fixed, model_of, operators, saved
 from harness import kiln
 from onnx import TensorProto, helper
 
@@ -45,7 +45,18 @@ def test_a_type_is_a_fault_only_where_the_release_lacks_it(name, model, lacking,
     assert name in findings(path, "--tensorrt", lacking, status=1)["missing-type"]["message"]
     if having:
         found = findings(path, "--tensorrt", having, status=0)
-        assert list(found) == ["not-checked"] and name in found["not-checked"]["message"]
+        assert list(found) == (["not-checked"] if name == "int4" else [])
+        assert all(name in finding["message"] for finding in found.values())
+
+
+@pytest.mark.parametrize("data_type", [TensorProto.FLOAT8E4M3FN, TensorProto.INT8])
+def test_scales_are_checked_in_bfloat16_and_for_fp8(data_type, tmp_path):
+    body = "h = Cast<to=16>(x) q = QuantizeLinear(h, s, z) d = DequantizeLinear(q, s, z) y = Cast<to=1>(d)"
+    model = with_constant(model_of(21, f"{X} {{ {body} }}"), "z", data_type, [])
+    model.graph.initializer.append(helper.make_tensor("s", TensorProto.BFLOAT16, [], [-0.5]))
+    _, report = fixed(saved(model, tmp_path), "--tensorrt", "10.3")
+    assert [finding["code"] for finding in report["repaired"]] == ["bad-scale"]
+    assert report["comparisons"] and all(c["largest_difference"] == 0 for c in report["comparisons"])
 
 
 def test_faults_behind_such_a_type_are_found_and_repaired(tmp_path):
@@ -53,11 +64,11 @@ def test_faults_behind_such_a_type_are_found_and_repaired(tmp_path):
     model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "rows"
     result, report = fixed(saved(model, tmp_path), "--tensorrt", "10.3")
     assert {finding["code"] for finding in report["repaired"]} == {"computed-constant", "wrong-result"}
-    assert model.graph.initializer[0] in result.graph.initializer
+    assert constants_of(result)["w"].tobytes() == constants_of(model)["w"].tobytes()
 
 
-def test_a_value_of_such_a_type_is_never_folded(tmp_path):
-    model = with_constant(model_of(17, X + "{ a = Cast<to=7>(w) y = ReduceSum(x, a) }"), "w", TensorProto.BFLOAT16, [1])
+def test_a_value_of_a_type_that_kiln_lacks_is_never_folded(tmp_path):
+    model = with_constant(model_of(21, X + "{ a = Cast<to=7>(w) y = ReduceSum(x, a) }"), "w", TensorProto.INT4, [1])
     finding = findings(saved(model, tmp_path), "--tensorrt", "10.3", status=1)["computed-constant"]
     assert not finding["repairable"] and "Kiln cannot evaluate" in finding["message"]
 

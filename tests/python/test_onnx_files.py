@@ -52,7 +52,7 @@ def test_writing_keeps_every_field(tmp_path):
             numpy_helper.from_array(np.array(3, np.float16), "half"),
             numpy_helper.from_array(np.zeros((0, 2), np.int64), "empty"),
             helper.make_tensor("words", TensorProto.STRING, [2], [b"a", b"b"]),
-            helper.make_tensor("brain", TensorProto.BFLOAT16, [1], b"\x80\x3f", raw=True),
+            helper.make_tensor("nibbles", TensorProto.INT4, [4], b"\x80\x3f", raw=True),
         ]
     )
     graph.node[0].attribute.append(helper.make_attribute("type", graph.input[1].type))

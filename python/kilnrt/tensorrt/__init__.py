@@ -68,6 +68,7 @@ __all__ = [
     "Runtime",
     "TensorIOMode",
     "UnsupportedError",
+    "bfloat16",
     "bool",
     "float16",
     "float32",
@@ -84,7 +85,7 @@ __all__ = [
 # Scripts choose their calls by the release. This one has both the bindings and the named tensors, as Kiln does.
 __version__ = "8.6.1"
 
-float32, float16, int8, int32, bool, uint8, int64 = DataType
+float32, float16, int8, int32, bool, uint8, bfloat16, int64 = DataType
 
 if not TYPE_CHECKING:  # type checkers should find unknown names too
 

@@ -10,7 +10,16 @@ from ._network import INetworkDefinition
 from ._subset import refuse
 from ._types import DataType, nptype
 
-_ONNX_TYPE_CODES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9, "float16": 10}
+_ONNX_TYPE_CODES = {
+    "float32": 1,
+    "uint8": 2,
+    "int8": 3,
+    "int32": 6,
+    "int64": 7,
+    "bool": 9,
+    "float16": 10,
+    "bfloat16": 16,
+}
 
 
 def type_name(tensor: ITensor) -> str:

@@ -7,6 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from .._arrays import numpy_type
 from ._subset import Enum, refuse
 
 
@@ -17,6 +18,7 @@ class DataType(Enum):
     INT32 = 3
     BOOL = 4
     UINT8 = 5
+    BF16 = 7
     INT64 = 8
 
     @property
@@ -129,12 +131,14 @@ _NUMPY_TYPES: dict[DataType, type[np.generic]] = {
 
 
 def nptype(trt_type: DataType) -> type[np.generic]:
-    return _NUMPY_TYPES[trt_type]
+    return numpy_type("bfloat16").type if trt_type == DataType.BF16 else _NUMPY_TYPES[trt_type]
 
 
 def data_type_of(dtype: Any) -> DataType:
-    for trt_type, numpy_type in _NUMPY_TYPES.items():
-        if np.dtype(dtype) == numpy_type:
+    if str(dtype) == "bfloat16":
+        return DataType.BF16
+    for trt_type, known in _NUMPY_TYPES.items():
+        if np.dtype(dtype) == known:
             return trt_type
     refuse(f"tensors of {np.dtype(dtype)}")
 

@@ -46,10 +46,10 @@ void map(const ScalarFunction& function, const float* const* operands, float* re
 VectorFunction find_vector_function(ScalarOp op) {
   using enum ScalarOp;
   VectorFunction found = nullptr;
-  visit_op<abs, neg, reciprocal, sqrt, exp, erf, floor, ceil, round, tanh, is_nan, logical_not, relu, sigmoid, silu,
-           mish, gelu, gelu_tanh, leaky_relu, clip, hard_sigmoid, hard_swish, cast, quantize, add, sub, mul, div, min,
-           max, equal, less, less_equal, select>(op,
-                                                 [&](auto known) { found = map<static_cast<ScalarOp>(known.value)>; });
+  visit_op<abs, neg, reciprocal, sqrt, exp, erf, floor, ceil, round, round_digits, tanh, is_nan, logical_not, relu,
+           sigmoid, silu, mish, gelu, gelu_tanh, leaky_relu, clip, hard_sigmoid, hard_swish, cast, quantize, add, sub,
+           mul, div, min, max, equal, less, less_equal, select>(
+      op, [&](auto known) { found = map<static_cast<ScalarOp>(known.value)>; });
   return found;
 }
 

@@ -61,6 +61,16 @@ KILN_INLINE Floats quantize(Floats x, float zero, float lowest) {
   return clamp(round(is_nan(x) ? Floats{} : x) + zero, lowest, lowest + UINT8_MAX);
 }
 
+KILN_INLINE Floats round_digits(Floats x, int fraction_bits, float least_normal) {
+  const int dropped = 23 - fraction_bits;
+  const auto bits = reinterpret_cast<Ints>(is_nan(x) ? Floats{} : abs(x));
+  const Ints normal = (bits + ((1 << (dropped - 1)) - 1) + ((bits >> dropped) & 1)) & -(1 << dropped);
+  // Floats near this one are as far apart as the subnormal numbers, so adding it rounds.
+  const float rounder = least_normal * static_cast<float>(1 << dropped);
+  const Ints rounded = abs(x) < least_normal ? reinterpret_cast<Ints>(abs(x) + rounder - rounder) : normal;
+  return is_nan(x) ? x : reinterpret_cast<Floats>(rounded | (reinterpret_cast<Ints>(x) & INT32_MIN));
+}
+
 /// The functions of one float that have a vector form. `cast` changes nothing.
 template <ScalarOp Op>
 KILN_INLINE Floats unary(Floats x, [[maybe_unused]] float alpha, [[maybe_unused]] float beta) {
@@ -74,6 +84,7 @@ KILN_INLINE Floats unary(Floats x, [[maybe_unused]] float alpha, [[maybe_unused]
   if constexpr (Op == floor) return KILN_ISA::floor(x);
   if constexpr (Op == ceil) return -KILN_ISA::floor(-x);
   if constexpr (Op == round) return KILN_ISA::round(x);
+  if constexpr (Op == round_digits) return KILN_ISA::round_digits(x, static_cast<int>(alpha), beta);
   if constexpr (Op == tanh) return KILN_ISA::tanh(x);
   if constexpr (Op == relu) return KILN_ISA::max(Floats{}, x);
   if constexpr (Op == sigmoid) return times_sigmoid(splat(1), x);

@@ -9,7 +9,7 @@ using Kind = Instruction::Kind;
 
 /// How many of `alpha` and `beta` follow the operand.
 int parameter_count(ScalarOp op) {
-  if (op == ScalarOp::clip || op == ScalarOp::hard_sigmoid) return 2;
+  if (op == ScalarOp::clip || op == ScalarOp::hard_sigmoid || op == ScalarOp::round_digits) return 2;
   return op == ScalarOp::leaky_relu || op == ScalarOp::elu ? 1 : 0;
 }
 
@@ -20,7 +20,8 @@ bool jumps(const Instruction& instruction) {
   if (instruction.kind != Kind::apply) return false;
   const ScalarOp op = instruction.function.op;
   if (op == ScalarOp::quantize) return size_of(instruction.type) > 1;
-  return rounds(op) || op == ScalarOp::sign || op == ScalarOp::mod || op == ScalarOp::fmod ||
+  return rounds(op) || op == ScalarOp::round_digits || op == ScalarOp::sign || op == ScalarOp::mod ||
+         op == ScalarOp::fmod ||
          (op == ScalarOp::cast ? !is_float(instruction.type) : instruction.type == DataType::boolean);
 }
 

@@ -18,6 +18,10 @@ struct Half {
   uint16_t bits;
 };
 
+struct BFloat16 {
+  uint16_t bits;
+};
+
 struct alignas(64) TensorMap {
   char opaque[128];
 };
@@ -96,6 +100,8 @@ DEVICE float widen(Half value) {
   return wide;
 }
 
+DEVICE float widen(BFloat16 value) { return __uint_as_float(uint32_t(value.bits) << 16); }
+
 template <class T>
 using Wide = decltype(widen(T()));
 
@@ -106,6 +112,9 @@ DEVICE T narrow(Value value) {
     Half half;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(float(value)));
     return half;
+  } else if constexpr (is_same<T, BFloat16>) {
+    const uint32_t bits = __float_as_uint(float(value));
+    return T{uint16_t(value != value ? 0x7fffu : (bits + 0x7fffu + (bits >> 16 & 1)) >> 16)};
   } else {
     return T(value);
   }
@@ -160,8 +169,8 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack<T, N, true> {
 
   DEVICE auto operator[](int i) const {
     const uint32_t bits = words[i / PER_WORD] >> i % PER_WORD * BITS;
-    if constexpr (is_same<T, Half>) {
-      return widen(Half{uint16_t(bits)});
+    if constexpr (is_same<T, Half> || is_same<T, BFloat16>) {
+      return widen(T{uint16_t(bits)});
     } else {
       return T(bits & ((1u << BITS) - 1));
     }
@@ -173,6 +182,8 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack<T, N, true> {
       const Value* v = values + w * PER_WORD;
       if constexpr (is_same<T, Half>) {
         words[w] = two_halves(v[0], v[1]);
+      } else if constexpr (is_same<T, BFloat16>) {
+        words[w] = narrow<T>(v[0]).bits | uint32_t(narrow<T>(v[1]).bits) << 16;
 #if __CUDA_ARCH__ >= 860
       } else if constexpr (is_same<Value, NearByte>) {
         asm("{.reg .b32 a, b, c, d; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3;"

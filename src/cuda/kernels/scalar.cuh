@@ -166,6 +166,14 @@ DEVICE float erf(float a) { return erff(a); }
 DEVICE float floor(float a) { return floorf(a); }
 DEVICE float ceil(float a) { return ceilf(a); }
 DEVICE float round(float a) { return rintf(a); }
+DEVICE float round_digits(float a, float alpha, float beta) {
+  const int dropped = 23 - int(alpha);
+  const uint32_t bits = __float_as_uint(a), step = 1u << dropped;
+  // Floats near this one are as far apart as the subnormal numbers, so adding it rounds.
+  const float rounder = beta * float(step);
+  if (!(fabsf(a) >= beta)) return copysignf(__fadd_rn(__fadd_rn(fabsf(a), rounder), -rounder), a);
+  return __uint_as_float((bits + step / 2 - 1 + (bits >> dropped & 1)) & ~(step - 1));
+}
 DEVICE float sin(float a) { return sinf(a); }
 DEVICE float cos(float a) { return cosf(a); }
 DEVICE float tan(float a) { return tanf(a); }

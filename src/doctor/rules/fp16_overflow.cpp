@@ -32,7 +32,7 @@ void check_constant(ReleaseChecker& checker, const std::string& name) {
         .remedy(
             "export a checkpoint from before training diverged; if they overflowed in a conversion to FP16, export in "
             "FP32");
-  } else if (extremes.magnitude() > largest_half) {
+  } else if (extremes.magnitude() > largest_half && value.type() != DataType::bfloat16) {
     checker
         .report("fp16-overflow", Severity::warning, reader,
                 fmt::format("the constant \"{}\" holds a magnitude of {:.6g}, and FP16 ends at 65504", name,
@@ -53,6 +53,7 @@ void find_fp16_overflow(ReleaseChecker& checker) {
   };
   for (const Node* node : model.nodes()) {
     if (!is(node, "Mul Cast") || !is_float(model.type(node->outputs[0]).value_or(DataType::int64))) continue;
+    if (model.type(node->outputs[0]) == DataType::bfloat16) continue;
     // Bounds on a product of two variables are too loose to warn of.
     if (is(node, "Mul") && !model.stored(node->inputs[0]) && !model.stored(node->inputs[1])) continue;
     if (is(node, "Cast") && is_float(model.type(node->inputs[0]).value_or(DataType::float32))) continue;

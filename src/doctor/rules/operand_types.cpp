@@ -225,7 +225,8 @@ void find_missing_types(ReleaseChecker& checker) {
     if (code == 0 || type == "uint8" || (releases && checker.is_within(*releases))) continue;
     // find_refused_quantizers() deals with the wider integers of Q/DQ nodes.
     const auto quantizes = [](const Node* node) { return is(node, "QuantizeLinear DequantizeLinear"); };
-    if (model.type(name) && !releases && std::ranges::any_of(model.readers(name), quantizes)) continue;
+    const bool is_integer = !is_float(model.type(name).value_or(DataType::float32));
+    if (is_integer && !releases && std::ranges::any_of(model.readers(name), quantizes)) continue;
     if (!reported.insert(code).second) continue;
     const std::vector<const Node*>& readers = model.readers(name);
     checker

@@ -176,7 +176,8 @@ void find_refused_quantizers(ReleaseChecker& checker) {
           .report("computed-scale", Severity::error, &first,
                   "TensorRT needs a constant scale and zero point, of equal length")
           .remedy("quantize statically, with calibration data");
-    } else if (!check_integers(checker, quantizer, *type,
+    } else if (!is_float8(*type) &&
+               !check_integers(checker, quantizer, *type,
                                model.is_stored(first.inputs[0]) || model.folded(first.inputs[0]))) {
       check_form(checker, quantizer);
     }

@@ -72,8 +72,8 @@ Terms one_hot(OnnxNode& node) {
   const int axis = checked_axis(node.integer("axis", -1), indices.rank() + 1);
   const Term classes = positions(node.graph(), depth).along_axis(axis, indices.rank() + 1);
   const Term from_start = either(less_than(indices, indices.like(0)), indices + static_cast<double>(depth), indices);
-  const Term values = node.declared_input(2).flat();
-  node.gives_declared_types();
+  const Term values = node.input(2).flat();
+  node.gives(node.declared_type(2));
   return {either(equal_to(from_start.unsqueeze(axis), classes), values.at(0, 1), values.at(0, 0))};
 }
 

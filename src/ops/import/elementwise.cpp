@@ -163,10 +163,10 @@ Terms gated(OnnxNode& node) {
 }
 
 Terms cast_to(OnnxNode& node, DataType type) {
-  node.ignore({"saturate", "round_mode"});
+  node.ignore({"round_mode"});
+  const bool saturates = node.flag("saturate", true);
   if (type == node.declared_type(0)) return {node.input()};
-  node.gives_declared_types();
-  return {node.input().cast(type)};
+  return node.converted_result(node.input(), type, saturates);
 }
 
 Terms cast_as_told(OnnxNode& node) { return cast_to(node, onnx::data_type_from_code(node.integer("to"))); }

@@ -30,8 +30,11 @@ Terms fused_gemm(OnnxNode& node) {
 }
 
 Terms fused_product(OnnxNode& node) {
-  if (node.flag("transBatchA") || node.flag("transBatchB")) fail("transposed batch axes are not supported");
-  return {transposed_product(node, node.input(0), node.input(1)) * node.real("alpha", 1)};
+  const auto operand = [&](int index, std::string_view has_rows_first) {
+    const Term x = node.input(index);
+    return node.flag(has_rows_first) && x.rank() > 2 ? x.move_axis(0, x.rank() - 2) : x;
+  };
+  return {transposed_product(node, operand(0, "transBatchA"), operand(1, "transBatchB")) * node.real("alpha", 1)};
 }
 
 Terms contraction(OnnxNode& node) { return {einsum(node.text("equation"), node.inputs())}; }
@@ -51,8 +54,12 @@ OperatorFamily matrix_operators() {
       {"Gemm", gemm},
       {"MatMul", matrix_product},
       {"RotaryEmbedding", rotary_embedding},
+      {"Attention", projected_attention, 0, "`do_rotary`, a mask of four axes and a shared cache are refused",
+       Domain::onnx_runtime},
       from_onnx_runtime("FusedGemm", fused_gemm),
-      {"FusedMatMul", fused_product, 0, "Transposed batch axes are refused", Domain::onnx_runtime},
+      from_onnx_runtime("FusedMatMul", fused_product),
+      {"MultiHeadAttention", multi_head_attention, 0, "A cache that the past and the present share is refused",
+       Domain::onnx_runtime},
   };
   return {"Matrices and attention", operators};
 }

@@ -16,17 +16,17 @@ T only_element(const Tensor& tensor, std::string_view role) {
 }  // namespace
 
 Binding Binding::widened(Term term) {
-  return term.type() == DataType::float16 ? Binding{term.cast(DataType::float32), true} : Binding{term};
+  return is_narrow_float(term.type()) ? Binding{term.cast(DataType::float32), term.type()} : Binding{term};
 }
 
 Term Binding::declared() const {
-  if (!is_half) return term;
+  if (declared_type() == term.type()) return term;
   const Node* producer = term.graph().producer(term.id());
   const auto* step = producer != nullptr ? producer->op.as<Elementwise>() : nullptr;
   if (step != nullptr && step->function.op == ScalarOp::cast) {
-    return Term(term.graph(), producer->inputs[0]).cast(DataType::float16);
+    return Term(term.graph(), producer->inputs[0]).cast(float_type);
   }
-  return term.cast(DataType::float16);
+  return term.cast(float_type);
 }
 
 int checked_axis(int64_t axis, int count) {
@@ -75,8 +75,8 @@ Term OnnxNode::declared_input(int index) const {
 }
 
 DataType OnnxNode::declared_type(int index) const {
-  const DataType type = input(index).type();
-  return inputs_[index].is_half ? DataType::float16 : type;
+  input(index);
+  return inputs_[index].declared_type();
 }
 
 const Tensor& OnnxNode::value(int index) const {
@@ -182,10 +182,28 @@ const onnx::Attribute* OnnxNode::unread_attribute() const {
   return unread == read_.end() ? nullptr : &node_.attributes[unread - read_.begin()];
 }
 
+// BF16 and FP8 values stay float32 with fewer digits, so that the rounding fuses with its neighbours.
+Terms OnnxNode::converted_result(Term x, DataType type, bool saturates) {
+  gives(type);
+  if (type != DataType::bfloat16 && !is_float8(type)) return {x.cast(type)};
+  x = x.cast(DataType::float32);
+  if (type == DataType::bfloat16) {
+    return {x.map(ScalarOp::round_digits, BFloat16::fraction_bits, std::numeric_limits<float>::min())};
+  }
+  const Float8Format& format = float8_format(type);
+  if (saturates) x = x.map(ScalarOp::clip, -format.largest, format.largest);
+  x = x.map(ScalarOp::round_digits, static_cast<float>(format.fraction_bits), format.least_normal);
+  if (saturates) return {x};
+  using Limits = std::numeric_limits<double>;
+  const Term beyond = format.has_infinity ? x * Limits::infinity() : x.like(Limits::quiet_NaN());
+  return {either(less_than(x.like(format.largest), x.map(ScalarOp::abs)), beyond, x)};
+}
+
 Binding OnnxNode::binding_for(Term result) const {
-  if (gives_declared_types_ || result.type() != DataType::float32) return Binding::widened(result);
+  if (result.type() != DataType::float32) return Binding::widened(result);
+  if (result_type_) return {result, *result_type_};
   for (const Binding& input : inputs_) {
-    if (input.term && is_float(input.term.type())) return {result, input.is_half};
+    if (input.term && is_float(input.term.type())) return {result, input.float_type};
   }
   return {result};
 }

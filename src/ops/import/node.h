@@ -11,10 +11,12 @@
 
 namespace kiln::importing {
 
-/// A tensor as it is computed. `is_half` marks a float32 term that the file types as float16.
+/// A tensor as it is computed. The file may type a float32 term as a narrower float.
 struct Binding {
   Term term;
-  bool is_half = false;
+  DataType float_type = DataType::float32;  ///< what a float32 term stands for
+
+  DataType declared_type() const { return term.type() == DataType::float32 ? float_type : term.type(); }
 
   /// From a term of the file's own type.
   static Binding widened(Term term);
@@ -52,7 +54,7 @@ class OnnxNode {
   /// False as a condition where it is absent.
   Term optional_input(int index) const { return index < input_count() ? inputs_[index].term : Term(); }
   Terms inputs() const;
-  /// The input with float16 kept as float16.
+  /// The input in the file's own type.
   Term declared_input(int index) const;
   DataType declared_type(int index) const;
   /// The value of an input that the operator's table entry lists as needed.
@@ -87,9 +89,13 @@ class OnnxNode {
   /// Throws ValuesNeeded where a shape inside depends on data.
   Terms call(const onnx::Graph& subgraph, const Terms& inputs) const { return call_(subgraph, inputs); }
 
-  /// Says that the results have the file's own types. Otherwise a float32 result stands for float16 where the first
+  /// Says that the results have the file's own types. Otherwise a float32 result stands for what the first
   /// floating-point input does.
-  void gives_declared_types() { gives_declared_types_ = true; }
+  void gives_declared_types() { gives(DataType::float32); }
+  /// Says what a float32 result stands for.
+  void gives(DataType type) { result_type_ = is_narrow_float(type) ? type : DataType::float32; }
+  /// `x` as the one result, rounded to `type` as a Cast does.
+  Terms converted_result(Term x, DataType type, bool saturates = true);
   Binding binding_for(Term result) const;
 
  private:
@@ -103,7 +109,7 @@ class OnnxNode {
   int64_t opset_;
   SubgraphCall call_;
   std::vector<bool> read_;
-  bool gives_declared_types_ = false;
+  std::optional<DataType> result_type_;
 };
 
 /// The elements of a tensor in a file. Throws Error, naming the type, for one that Kiln lacks.

@@ -69,11 +69,53 @@ Terms layer_norm(OnnxNode& node) {
   return {y.cast(node.declared_type(0)), mean.cast(DataType::float32), inverse_deviation.cast(DataType::float32)};
 }
 
+Term over_root_mean_square(Term x, const std::vector<int>& axes, float epsilon) {
+  return x / (mean_square(x, axes) + epsilon).map(ScalarOp::sqrt);
+}
+
 Terms rms_norm(OnnxNode& node) {
   node.ignore({"stash_type"});
   const Term x = node.input();
-  const Term power = mean_square(x, axes_between(node.axis(x, -1), x.rank())) + node.real("epsilon", default_epsilon);
-  return {x / power.map(ScalarOp::sqrt) * node.input(1)};
+  return {over_root_mean_square(x, axes_between(node.axis(x, -1), x.rank()), node.real("epsilon", default_epsilon)) *
+          node.input(1)};
+}
+
+constexpr float onnx_runtime_epsilon = 1e-12F;
+
+/// Over the last axis, with input `index` as the scale and the next one as the shift.
+Term last_axis_norm(OnnxNode& node, Term x, int index) {
+  const Term y = x.apply(Normalize{{x.rank() - 1}, node.real("epsilon", onnx_runtime_epsilon)}) * node.input(index);
+  return node.optional_input(index + 1) ? y + node.input(index + 1) : y;
+}
+
+Term skip_sum(OnnxNode& node, int bias_index) {
+  const Term bias = node.optional_input(bias_index);
+  return (bias ? node.input(0) + bias : node.input(0)) + node.input(1);
+}
+
+Terms skip_layer_norm(OnnxNode& node) {
+  const Term sum = skip_sum(node, 4);
+  return {last_axis_norm(node, sum, 2), {}, {}, sum};
+}
+
+Terms skip_rms_norm(OnnxNode& node) {
+  const Term sum = skip_sum(node, 3);
+  return {over_root_mean_square(sum, {sum.rank() - 1}, node.real("epsilon", onnx_runtime_epsilon)) * node.input(2),
+          {},
+          {},
+          sum};
+}
+
+Terms embed_layer_norm(OnnxNode& node) {
+  enum Input { word_ids, segment_ids, words, places, segments, scale, shift, mask, place_ids };
+  const Term ids = node.input(word_ids);
+  const Term given_places = node.optional_input(place_ids);
+  Term sum = node.input(words).gather(0, ids) +
+             node.input(places).gather(0, given_places ? given_places : positions(node.graph(), ids.size(1)));
+  if (node.optional_input(segment_ids)) sum = sum + node.input(segments).gather(0, node.input(segment_ids));
+  const Term flags = node.optional_input(mask) ? node.input(mask) : ids.like(0).expand(ids.shape());
+  const Term lengths = equal_to(flags, flags.like(1)).cast(DataType::int32).reduce(Reduce::Kind::sum, {1}).flat();
+  return {last_axis_norm(node, sum, scale), lengths, sum};
 }
 
 Terms lp_norm(OnnxNode& node) {
@@ -103,6 +145,10 @@ OperatorFamily normalization_operators() {
       {"LpNormalization", lp_norm},
       {"MeanVarianceNormalization", mean_variance_norm},
       {"RMSNormalization", rms_norm},
+      {"SimplifiedLayerNormalization", rms_norm, 0, "ONNX Runtime's name for RMSNormalization"},
+      from_onnx_runtime("EmbedLayerNormalization", embed_layer_norm),
+      from_onnx_runtime("SkipLayerNormalization", skip_layer_norm),
+      from_onnx_runtime("SkipSimplifiedLayerNormalization", skip_rms_norm),
   };
   return {"Normalisation", operators};
 }

@@ -64,25 +64,55 @@ DataType stated_type(OnnxNode& node, DataType fallback) {
   return code == 0 ? fallback : onnx::data_type_from_code(code);
 }
 
-Terms quantize_linear(OnnxNode& node) {
-  node.ignore({"saturate", "precision"});
-  const Term zero = node.optional_input(2);
-  const DataType type = stated_type(node, zero ? zero.type() : DataType::uint8);
-  if (node.integer("block_size", 0) <= 0) {
-    return {Coding(node.input(1), zero, type).quantize(node.input(0), coding_axis(node))};
+/// The scale or the zero point as floats that broadcast against the first input.
+Term spread(OnnxNode& node, int index) {
+  if (node.integer("block_size", 0) > 0) return unblocked(node, index);
+  const int axis = coding_axis(node);
+  if (!node.optional_input(index)) return node.input(1).like(0).cast(DataType::float32);
+  const Term x = node.input(0);
+  const Term given = node.input(index).cast(DataType::float32);
+  if (given.count() == 1) return given.reshape({});
+  require_shape(given.flat().tensor_type(), {x.size(axis)}, index == 1 ? "scales" : "zero points");
+  return given.along_axis(axis, x.rank());
+}
+
+/// Adds the zero point, or takes it away. That of FP8 is nearly always 0.
+Term with_zero(OnnxNode& node, ScalarOp op, Term levels) {
+  const Term zero = spread(node, 2);
+  return equal_to(zero, zero.like(0)).is_all(true) ? levels : combine(op, levels, zero);
+}
+
+Terms quantize_to(OnnxNode& node, DataType type) {
+  node.ignore({"precision"});
+  const bool saturates = node.flag("saturate", true);
+  if (!is_float8(type) && node.integer("block_size", 0) <= 0) {
+    return {Coding(node.input(1), node.optional_input(2), type).quantize(node.input(0), coding_axis(node))};
   }
-  const Term levels = (node.input(0).cast(DataType::float32) / unblocked(node, 1)).map(ScalarOp::round);
-  return {(levels + unblocked(node, 2)).cast(type)};
+  const Term levels = node.input(0).cast(DataType::float32) / spread(node, 1);
+  return node.converted_result(with_zero(node, ScalarOp::add, is_float8(type) ? levels : levels.map(ScalarOp::round)),
+                               type, saturates);
+}
+
+Terms quantize_linear(OnnxNode& node) {
+  return quantize_to(node, stated_type(node, node.optional_input(2) ? node.declared_type(2) : DataType::uint8));
 }
 
 Terms dequantize_linear(OnnxNode& node) {
-  const Term y = node.integer("block_size", 0) <= 0
+  const Term y = !is_float8(node.declared_type(0)) && node.integer("block_size", 0) <= 0
                      ? dequantized(node, 0, coding_axis(node))
-                     : (node.input(0).cast(DataType::float32) - unblocked(node, 2)) * unblocked(node, 1);
+                     : with_zero(node, ScalarOp::sub, node.input(0).cast(DataType::float32)) * spread(node, 1);
   const DataType type = stated_type(node, node.declared_type(1));
-  if (type == node.declared_type(1)) return {y};
-  node.gives_declared_types();
-  return {y.cast(type)};
+  if (type != node.declared_type(1)) return node.converted_result(y, type);
+  node.gives(type);
+  return {y};
+}
+
+Terms tensorrt_quantize(OnnxNode& node) { return quantize_to(node, DataType::float8e4m3fn); }
+
+Terms tensorrt_dequantize(OnnxNode& node) {
+  if (is_float8(node.declared_type(0))) return dequantize_linear(node);
+  throw Error(fmt::format("its input is {}, and not FP8", name_of(node.declared_type(0))),
+              "export with a TRT_FP8QuantizeLinear ahead of it, or with weights of the type float8e4m3fn");
 }
 
 Terms dynamic_quantize(OnnxNode& node) {
@@ -183,6 +213,8 @@ OperatorFamily quantized_operators() {
       {"QLinearConv", linear_conv},
       {"QLinearMatMul", linear_matmul},
       {"QuantizeLinear", quantize_linear},
+      {.name = "TRT_FP8DequantizeLinear", .import = tensorrt_dequantize, .domain = Domain::plugin},
+      {.name = "TRT_FP8QuantizeLinear", .import = tensorrt_quantize, .domain = Domain::plugin},
       from_onnx_runtime("DequantizeLinear", dequantize_linear),
       from_onnx_runtime("QGemm", linear_gemm),
       from_onnx_runtime("QLinearAdd", linear_binary<ScalarOp::add>),
