@@ -18,7 +18,7 @@ factory = GstRtspServer.RTSPMediaFactory()
 factory.set_launch(
     f'filesrc location="{picture}" ! jpegdec ! videoconvert ! videoscale ! video/x-raw,format=I420,width=320,height=240'
     " ! imagefreeze is-live=true ! video/x-raw,framerate=10/1"
-    " ! x264enc tune=zerolatency speed-preset=ultrafast key-int-max=5 ! rtph264pay name=pay0 config-interval=-1"
+    " ! x264enc threads=1 tune=zerolatency speed-preset=ultrafast key-int-max=5 ! rtph264pay name=pay0"
 )
 factory.set_protocols(GstRtsp.RTSPLowerTrans.TCP)  # so that it opens no further port
 

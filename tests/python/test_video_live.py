@@ -37,7 +37,7 @@ def test_an_rtsp_camera_is_connected_again_and_its_password_stays_hidden(camera,
         process.send_signal(signal.SIGINT)
         rest, messages = process.stdout.read(), process.stderr.read()
     assert [line["frame"] for line in lines] == list(range(len(lines)))
-    assert all(sum(one["score"] > 0.5 for one in line["detections"]) >= 5 for line in lines)
+    assert all(sum(one["score"] > 0.8 for one in line["detections"]) == 6 for line in lines)
     assert {line["source"] for line in lines} == {camera.address("***")}
     assert "connecting again" in messages and "0 dropped" in messages
     assert "ter#2" not in rest + messages and "ter%232" not in rest + messages
