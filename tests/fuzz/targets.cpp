@@ -19,6 +19,7 @@
 #include "kiln/doctor.h"
 #include "kiln/npy.h"
 #include "kiln/ranges.h"
+#include "media/series.h"
 #include "metrics/class_map.h"
 #include "metrics/overlap.h"
 #include "mutate_model.h"
@@ -26,6 +27,7 @@
 #include "ops/import.h"
 #include "passes/optimize.h"
 #include "repair/before_build.h"
+#include "video/address.h"
 
 namespace kiln::fuzz {
 namespace {
@@ -151,14 +153,27 @@ void annotation_file(std::string_view bytes) {
   }
 }
 
+/// The input is an address, and also the start of a password.
+void stream_address(std::string_view bytes) {
+  constexpr std::string_view secret = "\1secret";
+  video::without_password(bytes);
+  if (bytes.find(secret[0]) == std::string_view::npos) {
+    const std::string address = fmt::format("rtsp://admin:{}{}@camera/live", bytes, secret);
+    KILN_ASSERT(video::without_password(address).find(secret) == std::string::npos);
+  }
+  if (video::is_address(bytes)) video::with_escaped_password(bytes);
+}
+
+void picture_series(std::string_view bytes) { media::starts_a_series(bytes); }
+
 using Target = void (*)(std::string_view);
 
 Target chosen_target() {
   static const Target target = [] {
     const std::map<std::string_view, Target> targets = {
-        {"onnx", onnx_model}, {"doctor", faulty_model}, {"engine", engine_file},          {"ranges", range_file},
-        {"npy", npy_file},    {"labels", label_file},   {"annotations", annotation_file}, {"log", build_log},
-        {"head", model_head}};
+        {"onnx", onnx_model}, {"doctor", faulty_model},    {"engine", engine_file},          {"ranges", range_file},
+        {"npy", npy_file},    {"labels", label_file},      {"annotations", annotation_file}, {"log", build_log},
+        {"head", model_head}, {"address", stream_address}, {"series", picture_series}};
     set_log_callback([](LogLevel, std::string_view) {});
     const char* name = std::getenv("KILN_FUZZ_TARGET");
     return targets.at(name == nullptr ? "onnx" : name);

@@ -98,6 +98,8 @@ def seeds():
             *map(json.dumps, ranges),
         ),
         "labels": encoded("cat\ndog\n", "{0: 'a', 1: \"\\u00e9\"}", "names:\n  - a # b\n  1: c\n", "names: [a, 'b']"),
+        "address": [b"rtsp://admin:a/b@[::1]:554/live?pwd=c@d&e=f", b"http://token@cam/user=a_password=b"],
+        "series": [b"\xff\xd8\xff\xe2\0\6MPG\0\xff\xc0\0\x08\x08\0\1\0\1\1\xff\0\xff\xd9" * 2],
         "head": [
             b"output0 1 18 84\ntask=pose\nnames={0: 'a', 1: 'b'}\nkpt_shape=[4, 3]\nstride=32",
             b"output0 1 30 14\noutput1 1 8 16 16\ntask=segment\nend2end=True\nkiln.detector.class-count=2",
