@@ -30,6 +30,7 @@ void for_each_finding(Evidence& x, const Visit& visit) {
   visit("softmax", x.ends_in_softmax);
   visit("sigmoid", x.ends_in_sigmoid);
   visit("output-step", x.output_step);
+  visit("classes", x.class_count);
   visit("nms", x.has_nms);
   visit("single-picture-nms", x.single_picture_nms_count);
   visit("confidence", x.built_in.confidence);
@@ -158,8 +159,19 @@ class Examiner {
     if (!squares.empty()) found_.first_filter_norm = static_cast<float>(std::sqrt(squares[squares.size() / 2]));
   }
 
+  /// The n of `TopK's indices % n`, which exporters also write as `indices - indices / n * n`.
+  std::optional<float> modulus_of(const onnx::Node* node) const {
+    if (!is(node, "Mod Sub") || !is(maker(node->inputs[0]), "TopK")) return std::nullopt;
+    if (is(node, "Mod")) return number(node->inputs[1]);
+    const onnx::Node* product = maker(node->inputs[1]);
+    return is(product, "Mul") && is(maker(product->inputs[0]), "Div") ? number(product->inputs[1]) : std::nullopt;
+  }
+
   void look_at_output(const std::string& name) {
     const onnx::Node* last = maker(name);
+    if (const std::optional<float> modulus = modulus_of(last); modulus >= 1 && modulus <= 1e6F) {
+      found_.class_count = static_cast<int>(*modulus);
+    }
     found_.ends_in_softmax |= is(last, "Softmax");
     found_.ends_in_sigmoid |= is(last, "Sigmoid");
     if (const onnx::Node* layer = is(last, "Sigmoid") ? maker(last->inputs[0]) : nullptr) {

@@ -27,6 +27,7 @@ struct GraphEvidence {
   bool has_plain_boxes = false;         ///< an output is the sigmoid of a linear layer, with no reference points
   bool ends_in_softmax = false, ends_in_sigmoid = false;
   float output_step = 0;  ///< the coarsest, of the outputs that are quantized
+  int class_count = 0;    ///< where an output has class numbers, as the best scores' places modulo this
   bool has_nms = false;
   int single_picture_nms_count = 0;
   Thresholds built_in;

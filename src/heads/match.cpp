@@ -221,6 +221,8 @@ class Matcher {
     if (spec.scores && !spec.labels) {
       const bool has_background = spec.score_rule == ScoreRule::softmax_with_background;
       spec.traits.class_count = static_cast<int>(spec.scores.count - (has_background ? 1 : 0));
+    } else if (!spec.traits.class_count && model_.graph.class_count > 0) {
+      spec.traits.class_count = model_.graph.class_count;
     }
     if (form_.head == Head::classifier) {
       spec.traits.task = Task::classify;

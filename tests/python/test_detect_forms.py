@@ -111,6 +111,25 @@ def test_form(name, picture, tmp_path):
     np.testing.assert_allclose(detect_rows(tmp_path / "m.kiln", picture), EXPECTED, atol=0.02)
 
 
+@pytest.mark.parametrize("has_mod", [True, False])
+def test_the_graph_tells_a_detrs_class_count(has_mod, picture, tmp_path):
+    form = deim()
+    form["outputs"] |= {"labels": tensor_info("labels", [1, 9], np.int64), "_count": np.array(80)}
+    form["outputs"]["_pairs"] = padded(np.eye(80)[[2, 0]] * SCORES, 9).reshape(1, -1)
+    form["nodes"] += [
+        make_node("Constant", [], ["k"], value_ints=[9]),
+        make_node("Cast", ["_count_value"], ["n"], to=7),
+        make_node("TopK", ["_pairs_value", "k"], ["best", "places"]),
+        make_node("Div", ["places", "n"], ["queries"]),
+        make_node("Mul", ["queries", "n"], ["starts"]),
+        make_node("Mod", ["places", "n"], ["labels"])
+        if has_mod
+        else make_node("Sub", ["places", "starts"], ["labels"]),
+    ]
+    objects = detect_objects(fixed_detector(tmp_path / "m.onnx", **form), picture)
+    assert [one["label"] for one in objects] == ["car", "person"]
+
+
 def test_further_inputs_follow_a_letterbox(picture, tmp_path):
     rows = detect_rows(fixed_detector(tmp_path / "m.onnx", **deim()), picture, "--resize", "letterbox-top-left")
     np.testing.assert_allclose(rows[:, :4], (BOXES * WIDTH).clip(0, [WIDTH, HEIGHT] * 2), atol=0.02)
