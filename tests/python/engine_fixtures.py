@@ -1,9 +1,10 @@
-"""The model behind tests/engine/fixtures. Run this file to write the fixtures that are missing; never replace one."""
+"""The models behind tests/engine/fixtures. Run this file to write the fixtures that are missing; never replace one."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from detectors import CELLS, fixed_detector, padded
 from harness import ROOT, kiln, save_model, tensor_info
 from onnx.helper import make_node
 
@@ -15,6 +16,7 @@ VARIANTS = {
     "int8": (*FIXED, "--device", "cpu", "--calibrate", "{samples}"),
     "dynamic": (*FIXED, "--device", "cpu", "--min-shape", "1x3x4x4", "--max-shape", "2x3x16x16"),
 }
+DETECTORS = {"detector": (), "detector_nms": ("--nms",)}
 
 
 def wave(shape, height):
@@ -45,6 +47,14 @@ def expected_output(x):
     return np.einsum("nchwij,kcij->nkhw", windows, SECOND)
 
 
+def write_detector(engine, folder, options):
+    """A YOLOv5 that is told its preprocessing and names. It finds one "b", with the score 0.9, in the middle."""
+    table = padded(np.array([[32, 32, 32, 16, 1, 0, 0.9]]), 3 * CELLS)
+    (labels := folder / "labels.txt").write_text("a\nb\n")
+    told = ("--head", "yolov5", "--resize", "stretch", "--color", "bgr", "--scale", 1, "--labels", labels)
+    kiln("build", fixed_detector(folder / "d.onnx", [table]), "-o", engine, "--device", "cpu", *told, *options)
+
+
 def write_missing_fixtures():
     with tempfile.TemporaryDirectory() as samples:
         model = write_model(Path(samples) / "model.onnx")
@@ -52,6 +62,9 @@ def write_missing_fixtures():
         for name, options in VARIANTS.items():
             if not (engine := FIXTURES / f"{name}.kiln").exists():
                 kiln("build", model, "-o", engine, *(option.format(samples=samples) for option in options))
+        for name, options in DETECTORS.items():
+            if not (engine := FIXTURES / f"{name}.kiln").exists():
+                write_detector(engine, Path(samples), options)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from engine_fixtures import FIXTURES, VARIANTS, expected_output, picture, write_model
+from detectors import detect_objects, noise, save_picture
+from engine_fixtures import DETECTORS, FIXTURES, VARIANTS, expected_output, picture, write_model
 from harness import KILN, kiln, kiln_json, run_model
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -20,6 +21,12 @@ def test_an_engine_of_format_1_opens_and_runs(name):
     x = picture((2, 3, 10, 6) if name == "dynamic" else (1, 3, 8, 8))
     tolerance = {"int8": 0.05, "cuda": 0.01}.get(name, 1e-4)
     np.testing.assert_allclose(run_model(engine, {"x": x})[0], expected_output(x), atol=tolerance)
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_detector_of_format_1_keeps_what_it_was_told(name, tmp_path):
+    objects = detect_objects(FIXTURES / f"{name}.kiln", save_picture(tmp_path / "a.png", noise(32, 128)))
+    assert objects == [{"class": 1, "label": "b", "score": 0.9, "box": [32, 12, 96, 20]}]
 
 
 def test_a_cuda_engine_without_a_gpu_runs_on_the_cpu_unless_that_is_forbidden():
