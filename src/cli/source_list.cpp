@@ -112,7 +112,8 @@ void SourceList::add_folder(const fs::path& folder) {
 /// Until the list pauses or ends. One that never pauses is cut short, so that it is answered too.
 void SourceList::read_input() {
   constexpr size_t most_bytes = size_t{1} << 28;
-  constexpr int pause_in_milliseconds = 20;
+  // A list that is seen whole gets the same names for its outputs each time.
+  const int pause_in_milliseconds = has_had_any_ ? 20 : 250;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
   std::array<char, piece_bytes> piece{};

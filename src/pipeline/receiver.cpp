@@ -10,7 +10,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr Clock::duration first_pause = milliseconds(200), longest_pause = milliseconds(5000);
+constexpr Clock::duration first_pause = milliseconds(200), longest_pause = milliseconds(2000);
 constexpr int64_t most_bytes_waiting = int64_t{1} << 25;
 
 int64_t bytes_of(const Receiver::Entry& entry) {

@@ -7,9 +7,9 @@
 namespace kiln {
 namespace {
 
-using SharedLibrary = test::WithClips;
+using LibraryPipeline = test::WithClips;
 
-TEST_F(SharedLibrary, ExportsThePipelineAndTheTracker) {
+TEST_F(LibraryPipeline, IsExportedWithTheTracker) {
   Pipeline pipeline(Engine::open(KILN_EXAMPLE, {.device = "cpu", .effort = 0}), {.max_frames = 1, .keep_frames = true});
   pipeline.add(clip("a.mp4", "-c:v mpeg4"));
   EXPECT_EQ(pipeline.next().value().pixels->rgb().size(), 200 * 120 * 3);
