@@ -24,8 +24,16 @@ typedef struct kiln_engine kiln_engine;
 typedef struct kiln_context kiln_context;
 /** Finds objects in frames, for one thread at a time. Keeps its engine alive. */
 typedef struct kiln_detector kiln_detector;
+/** An ONNX model that was read, and not built. */
+typedef struct kiln_model kiln_model;
 
 KILN_API const char* kiln_version(void);
+/** As many as the affinity and the cgroup allow. */
+KILN_API int32_t kiln_default_threads(void);
+
+enum { KILN_LOG_DEBUG, KILN_LOG_NOTE, KILN_LOG_WARNING };
+/** Receives the whole process's messages, one call at a time. NULL restores the default, which prints warnings. */
+KILN_API void kiln_set_log_callback(void (*callback)(void* user, int32_t level, const char* message), void* user);
 
 KILN_API const char* kiln_error_message(const kiln_error* error);
 /** What to do about it; may be empty. */
@@ -36,6 +44,17 @@ KILN_API void kiln_error_free(kiln_error* error);
 KILN_API void kiln_engine_free(kiln_engine* engine);
 KILN_API void kiln_context_free(kiln_context* context);
 KILN_API void kiln_detector_free(kiln_detector* detector);
+KILN_API void kiln_model_free(kiln_model* model);
+
+/** In a range's largest shape: any size. An engine that has one is tuned for its `opt` shapes alone. */
+#define KILN_UNBOUNDED INT32_MAX
+
+/** The shapes that an input may take. Any two of them may be NULL, and are then filled as by `kiln build`. */
+typedef struct kiln_shape_range {
+  const char* name; /**< "" for the only input */
+  size_t rank;
+  const int64_t *min, *opt, *max;
+} kiln_shape_range;
 
 typedef struct kiln_engine_options {
   size_t size;
@@ -43,11 +62,25 @@ typedef struct kiln_engine_options {
   const char* precision; /**< for an ONNX file: "auto", "fp32", "fp16" or "int8" */
   int32_t threads;       /**< 0: as many as the process may use */
   int32_t rebuild;       /**< whether to build anew from the recipe when no stored plan fits */
+  /* The rest are for an ONNX file, and are those of `kiln build`. */
+  const kiln_shape_range* shapes;
+  size_t shape_count;
+  const char* ranges; /**< the path of a calibration cache or a range file, or NULL */
+  const char* const* fp32_layers;
+  size_t fp32_layer_count;
+  int64_t effort;
 } kiln_engine_options;
-#define KILN_ENGINE_OPTIONS_INIT {sizeof(kiln_engine_options), "auto", "auto", 0, 1}
+#define KILN_ENGINE_OPTIONS_INIT \
+  { sizeof(kiln_engine_options), "auto", "auto", 0, 1, NULL, 0, NULL, NULL, 0, 1 }
+
+/** Fails for options with which no model could be built, such as a device that this machine lacks. */
+KILN_API kiln_error* kiln_engine_options_check(const kiln_engine_options* options);
 
 /** Loads an engine file, or builds an ONNX file and caches the engine. `options` may be NULL. */
 KILN_API kiln_error* kiln_engine_open(const char* path, const kiln_engine_options* options, kiln_engine** engine);
+/** The same, for a file's content. */
+KILN_API kiln_error* kiln_engine_open_memory(const void* data, size_t bytes, const kiln_engine_options* options,
+                                             kiln_engine** engine);
 /** Loads an engine from memory, which it copies. */
 KILN_API kiln_error* kiln_engine_load(const void* data, size_t bytes, const kiln_engine_options* options,
                                       kiln_engine** engine);
@@ -64,10 +97,12 @@ typedef struct kiln_tensor_info {
   const char* name;
   const char* type; /**< as NumPy spells it: "float32", "uint8" */
   size_t rank;
-  const int64_t* shape; /**< -1 where the size varies */
-  size_t bytes;         /**< 0 where a size varies */
+  const int64_t* shape;                             /**< -1 where the size varies */
+  size_t bytes;                                     /**< 0 where a size varies */
+  const int64_t *min_shape, *opt_shape, *max_shape; /**< of an input; else NULL */
 } kiln_tensor_info;
-#define KILN_TENSOR_INFO_INIT {sizeof(kiln_tensor_info), NULL, NULL, 0, NULL, 0}
+#define KILN_TENSOR_INFO_INIT \
+  { sizeof(kiln_tensor_info), NULL, NULL, 0, NULL, 0, NULL, NULL, NULL }
 
 KILN_API kiln_error* kiln_engine_input(const kiln_engine* engine, size_t index, kiln_tensor_info* info);
 KILN_API kiln_error* kiln_engine_output(const kiln_engine* engine, size_t index, kiln_tensor_info* info);
@@ -86,6 +121,45 @@ KILN_API kiln_error* kiln_context_enqueue(kiln_context* context, const void* con
 /** Once the stream has ended: fails if queued work met an index out of range or overflowed FP16. After an overflow the
  * engine is wider, so the inference should be repeated. */
 KILN_API kiln_error* kiln_context_check(kiln_context* context);
+/** Like kiln_context_enqueue, but waits for the stream, and repeats an inference that overflows FP16. */
+KILN_API kiln_error* kiln_context_execute(kiln_context* context, const void* const* inputs, void* const* outputs,
+                                          void* stream);
+
+/** Sets 1 if, at the shapes that are set, a shape in the model depends on its data, as after NonZero. */
+KILN_API kiln_error* kiln_context_depends_on_data(kiln_context* context, int32_t* depends);
+/** Gives host memory of `output->bytes` for an output, or NULL to drop it. */
+typedef void* (*kiln_allocator)(void* user, size_t index, const kiln_tensor_info* output);
+/** Like kiln_context_run, for any model: it asks for each output's memory once its shape is known. */
+KILN_API kiln_error* kiln_context_run_allocating(kiln_context* context, const void* const* inputs,
+                                                 kiln_allocator allocate, void* user);
+
+KILN_API kiln_error* kiln_model_open(const char* path, kiln_model** model);
+/** Copies the memory. */
+KILN_API kiln_error* kiln_model_load(const void* data, size_t bytes, kiln_model** model);
+KILN_API size_t kiln_model_input_count(const kiln_model* model);
+/** `shape` is as the model declares it, and `opt_shape` is the one that a build takes by default. */
+KILN_API kiln_error* kiln_model_input(kiln_model* model, size_t index, kiln_tensor_info* info);
+KILN_API size_t kiln_model_node_count(const kiln_model* model);
+/** For a host that runs the other nodes itself: finds the subgraphs that Kiln runs well. Each can be replaced by one
+ * node without making a cycle. Both lists get an entry for each node, in the file's order: its subgraph from 0 on, or
+ * -1; and why it is left out. That is empty where only another node is at fault, and valid until the next call. */
+KILN_API kiln_error* kiln_model_partition(kiln_model* model, const kiln_engine_options* options, int32_t* subgraphs,
+                                          const char** reasons);
+
+/* GPU memory and streams, for a caller that does not link CUDA. They belong to the GPU's primary context. */
+
+/** 0 without a driver. */
+KILN_API int32_t kiln_gpu_count(void);
+KILN_API kiln_error* kiln_gpu_allocate(int32_t gpu, size_t bytes, void** memory);
+KILN_API void kiln_gpu_free(int32_t gpu, void* memory);
+/** Its work waits for what is on the default stream, which is NULL. */
+KILN_API kiln_error* kiln_gpu_stream_create(int32_t gpu, void** stream);
+KILN_API void kiln_gpu_stream_free(int32_t gpu, void* stream);
+KILN_API kiln_error* kiln_gpu_stream_wait(int32_t gpu, void* stream);
+enum { KILN_HOST_TO_GPU, KILN_GPU_TO_HOST, KILN_GPU_TO_GPU };
+/** Queues the copy on `stream`. */
+KILN_API kiln_error* kiln_gpu_copy(int32_t gpu, void* to, const void* from, size_t bytes, int32_t direction,
+                                   void* stream);
 
 typedef struct kiln_detector_options {
   size_t size;
@@ -98,7 +172,8 @@ typedef struct kiln_detector_options {
   int32_t tile;     /**< above 0, a larger frame is also searched in overlapping squares of this side */
   int32_t multi_label;
 } kiln_detector_options;
-#define KILN_DETECTOR_OPTIONS_INIT {sizeof(kiln_detector_options), NULL, 0.25F, 0.45F, 300, 0, NULL, 0, 0}
+#define KILN_DETECTOR_OPTIONS_INIT \
+  { sizeof(kiln_detector_options), NULL, 0.25F, 0.45F, 300, 0, NULL, 0, 0 }
 
 /** Eight bits a sample. */
 enum { KILN_PIXELS_RGB, KILN_PIXELS_BGR, KILN_PIXELS_NV12, KILN_PIXELS_GREY, KILN_PIXELS_RGBA, KILN_PIXELS_BGRA };
@@ -118,7 +193,7 @@ typedef struct kiln_frame {
   int32_t matrix, range;
 } kiln_frame;
 #define KILN_FRAME_INIT \
-  {sizeof(kiln_frame), NULL, NULL, 0, 0, 0, KILN_PIXELS_RGB, 0, KILN_MATRIX_AUTOMATIC, KILN_RANGE_LIMITED}
+  { sizeof(kiln_frame), NULL, NULL, 0, 0, 0, KILN_PIXELS_RGB, 0, KILN_MATRIX_AUTOMATIC, KILN_RANGE_LIMITED }
 
 typedef struct kiln_keypoint {
   float x, y;
@@ -144,7 +219,8 @@ typedef struct kiln_detection {
   const uint32_t* mask_runs;
   size_t mask_run_count;
 } kiln_detection;
-#define KILN_DETECTION_INIT {sizeof(kiln_detection), NULL, 0, 0, 0, 0, 0, 0, NULL, NULL, 0, NULL, 0}
+#define KILN_DETECTION_INIT \
+  { sizeof(kiln_detection), NULL, 0, 0, 0, 0, 0, 0, NULL, NULL, 0, NULL, 0 }
 
 /** `options` may be NULL. */
 KILN_API kiln_error* kiln_detector_create(const kiln_engine* engine, const kiln_detector_options* options,

@@ -30,6 +30,7 @@ class KILN_API Engine {
   /// Loads an engine file under `load`, or builds an ONNX file under `build`, telling them apart by content.
   /// What it builds is cached on disk, by content and options.
   static Engine open(const std::filesystem::path& model, const BuildOptions& build = {}, const LoadOptions& load = {});
+  static Engine open(const void* model, std::size_t size, const BuildOptions& build = {}, const LoadOptions& load = {});
 
   /// Replaces `file` whole or not at all.
   void save(const std::filesystem::path& file) const;

@@ -154,4 +154,10 @@ Engine Engine::open(const fs::path& model, const BuildOptions& build, const Load
   return build_from_path(model, std::move(file), build, true);
 }
 
+Engine Engine::open(const void* model, size_t size, const BuildOptions& build, const LoadOptions& load) {
+  const std::string_view bytes = bytes_at(model, size);
+  if (is_engine_file(bytes)) return Engine::load(model, size, load);
+  return build_engine({.content = {.bytes = bytes}}, device_for_build(build), build, true);
+}
+
 }  // namespace kiln

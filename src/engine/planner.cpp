@@ -86,6 +86,17 @@ void merge_shapes(std::vector<TensorInfo>& outputs, const std::vector<ImportedOu
   }
 }
 
+/// One plan does not show which sizes vary, so only those stay fixed that the model declares too.
+void keep_declared_sizes(std::vector<TensorInfo>& outputs, const onnx::Graph& graph) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Shape declared = onnx::declared_shape(graph.outputs.at(i)).value_or(Shape());
+    Shape& shape = outputs[i].shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (declared.size() != shape.size() || declared[axis] != shape[axis]) shape[axis] = -1;
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<LayerInfo> layers_of(const Partition& partition) {
@@ -112,6 +123,7 @@ void Planner::tune(const ProgressCallback& progress) {
     tuned_[shapes] = plan_first_partition(shapes, {.effort = recipe_.effort, .progress = progress});
     merge_shapes(outputs_, tuned_[shapes]->model_outputs);
   }
+  if (is_unbounded(recipe_.inputs)) keep_declared_sizes(outputs_, model()->graph);
   first_partition_outputs_ = handed_on(*tuned_[opt_shapes(recipe_.inputs)]);
   if (options_.half && recipe_.effort > 0 && device_.target().empty()) avoid_overflow();
 }

@@ -22,7 +22,7 @@ std::array<Shape*, 3> bounds_of(ShapeRange& range) { return {&range.min, &range.
 /// "?x3x?x?".
 std::string with_open_sizes(const Shape& shape) {
   std::vector<std::string> sizes;
-  for (const int64_t size : shape) sizes.push_back(size < 0 ? "?" : std::to_string(size));
+  for (const int64_t size : shape) sizes.push_back(size < 0 || size == unbounded_size ? "?" : std::to_string(size));
   return sizes.empty() ? to_string(shape) : joined(sizes, "x");
 }
 
@@ -59,7 +59,9 @@ bool lies_within(const Shape& shape, const ShapeRange& range) {
 }
 
 void check_against_model(const Shape& shape, const std::optional<Shape>& declared) {
-  element_count(shape);
+  Shape bounded = shape;
+  std::erase(bounded, unbounded_size);
+  element_count(bounded);
   const auto agrees = [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; };
   if (!declared || std::equal(shape.begin(), shape.end(), declared->begin(), declared->end(), agrees)) return;
   throw Error(
@@ -128,7 +130,7 @@ void note_symbols(Symbols& symbols, const onnx::ValueInfo& input, const ShapeRan
 
 std::string input_label(const std::string& name) { return fmt::format("input \"{}\"", name); }
 
-Shapes shapes_at(const Profile& profile, Shape ShapeRange::* bound) {
+Shapes shapes_at(const Profile& profile, Shape ShapeRange::*bound) {
   Shapes shapes;
   for (const TensorInfo& input : profile) shapes.push_back(input.range.*bound);
   return shapes;
@@ -177,11 +179,19 @@ ResolvedProfile resolve_profile(const onnx::Model& model, const std::map<std::st
   return result;
 }
 
-bool is_dynamic(const Profile& profile) { return tuned_shapes(profile).size() > 1; }
+bool is_dynamic(const Profile& profile) {
+  return std::ranges::any_of(profile, [](const TensorInfo& input) { return input.range.min != input.range.max; });
+}
+
+bool is_unbounded(const Profile& profile) {
+  return std::ranges::any_of(
+      profile, [](const TensorInfo& input) { return std::ranges::count(input.range.max, unbounded_size) > 0; });
+}
 
 Shapes opt_shapes(const Profile& profile) { return shapes_at(profile, &ShapeRange::opt); }
 
 std::vector<Shapes> tuned_shapes(const Profile& profile) {
+  if (is_unbounded(profile)) return {opt_shapes(profile)};
   std::vector<Shapes> distinct;
   for (const auto bound : {&ShapeRange::opt, &ShapeRange::min, &ShapeRange::max}) {
     Shapes shapes = shapes_at(profile, bound);
@@ -207,9 +217,9 @@ void check_shapes(const Profile& profile, const Shapes& shapes) {
   for (size_t i = 0; i < profile.size(); ++i) {
     const ShapeRange& range = profile[i].range;
     if (lies_within(shapes[i], range)) continue;
-    const std::string allowed = range.min == range.max
-                                    ? to_string(range.min)
-                                    : fmt::format("shapes from {} to {}", to_string(range.min), to_string(range.max));
+    const std::string allowed =
+        range.min == range.max ? to_string(range.min)
+                               : fmt::format("shapes from {} to {}", to_string(range.min), with_open_sizes(range.max));
     throw Error(fmt::format("{} has the shape {}, and the engine takes {}", input_label(profile[i].name),
                             to_string(shapes[i]), allowed),
                 "resize the input, or build with --shape, or with --min-shape and --max-shape");

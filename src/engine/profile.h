@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,6 +16,9 @@ using Profile = std::vector<TensorInfo>;
 /// One shape for each input.
 using Shapes = std::vector<Shape>;
 
+/// In a range's `max`: any size. A profile that has one is tuned at `opt` alone.
+constexpr int64_t unbounded_size = std::numeric_limits<int32_t>::max();
+
 struct ResolvedProfile {
   Profile inputs;
   std::vector<std::string> notes;  ///< one for each input whose shape was chosen here
@@ -25,6 +29,7 @@ ResolvedProfile resolve_profile(const onnx::Model& model, const std::map<std::st
                                 const std::map<std::string, std::string>& metadata);
 
 bool is_dynamic(const Profile& profile);
+bool is_unbounded(const Profile& profile);
 Shapes opt_shapes(const Profile& profile);
 /// Those of opt, min and max that differ, in this order.
 std::vector<Shapes> tuned_shapes(const Profile& profile);

@@ -2,6 +2,9 @@
 
 #include <new>
 
+#include "base/thread_pool.h"
+#include "kiln/log.h"
+
 namespace kiln::c_api {
 namespace {
 
@@ -36,6 +39,15 @@ size_t checked_size(const void* given, size_t own_size, std::string_view name) {
 }  // namespace kiln::c_api
 
 const char* kiln_version() { return KILN_VERSION; }
+
+int32_t kiln_default_threads() { return kiln::default_thread_count(); }
+
+void kiln_set_log_callback(void (*callback)(void*, int32_t, const char*), void* user) {
+  if (callback == nullptr) return kiln::set_log_callback({});
+  kiln::set_log_callback([=](kiln::LogLevel level, std::string_view message) {
+    callback(user, static_cast<int32_t>(level), std::string(message).c_str());
+  });
+}
 
 const char* kiln_error_message(const kiln_error* error) { return error != nullptr ? error->message.c_str() : ""; }
 

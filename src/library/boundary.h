@@ -56,4 +56,14 @@ void write_sized(Struct* given, Struct value, std::string_view name) {
   std::memcpy(given, &value, value.size);
 }
 
+struct OpenOptions {
+  BuildOptions build;
+  LoadOptions load;
+};
+/// `given` may be null.
+OpenOptions open_options(const kiln_engine_options* given);
+
+/// Points into `port`.
+kiln_tensor_info info_of(const TensorInfo& port);
+
 }  // namespace kiln::c_api

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "base/shape.h"
-#include "base/spellings.h"
 #include "library/boundary.h"
 
 using kiln::c_api::guarded;
@@ -21,20 +20,6 @@ struct kiln_context {
 namespace kiln::c_api {
 namespace {
 
-struct OpenOptions {
-  BuildOptions build;
-  LoadOptions load;
-};
-
-OpenOptions open_options(const kiln_engine_options* given) {
-  const auto options = read_sized<kiln_engine_options>(given, KILN_ENGINE_OPTIONS_INIT, "kiln_engine_options");
-  const std::string device = required(options.device, "the device");
-  const Precision precision =
-      with_context("the precision", [&] { return parse_choice<Precision>(required(options.precision, "it")); });
-  return {{.device = device, .precision = precision, .threads = options.threads},
-          {.device = device, .threads = options.threads, .rebuild = options.rebuild != 0}};
-}
-
 kiln_engine* handle_of(const Engine& engine) {
   engine.outputs();  // may throw the first time, which kiln_engine_output_count could not report
   return new kiln_engine{engine, engine.device()};
@@ -44,14 +29,7 @@ bool size_varies(const TensorInfo& port) { return std::count(port.shape.begin(),
 
 void describe_port(const std::vector<TensorInfo>& ports, size_t index, std::string_view kind, kiln_tensor_info* info) {
   if (index >= ports.size()) fail("there is no {} {}: the engine has {}", kind, index, ports.size());
-  const TensorInfo& port = ports[index];
-  write_sized<kiln_tensor_info>(info,
-                                {.name = port.name.c_str(),
-                                 .type = name_of(port.type).data(),
-                                 .rank = port.shape.size(),
-                                 .shape = port.shape.data(),
-                                 .bytes = size_varies(port) ? 0 : element_count(port.shape) * size_of(port.type)},
-                                "kiln_tensor_info");
+  write_sized(info, info_of(ports[index]), "kiln_tensor_info");
 }
 
 template <class Pointer>
@@ -60,14 +38,37 @@ std::vector<Pointer> buffers_for(const std::vector<TensorInfo>& ports, const Poi
   for (size_t i = 0; i < ports.size(); ++i) {
     if (size_varies(ports[i])) {
       throw Error(fmt::format("the shape of {} \"{}\" depends on the data", kind, ports[i].name),
-                  "use the C++ API, or end the model ahead of that part with kiln build --outputs");
+                  "use kiln_context_run_allocating, or end the model ahead of that part with kiln build --outputs");
     }
     if (given[i] == nullptr && element_count(ports[i].shape) > 0) fail("{} \"{}\" is NULL", kind, ports[i].name);
   }
   return std::vector<Pointer>(given, given + ports.size());
 }
 
+std::vector<Tensor> run_on_host(kiln_context& context, const void* const* inputs) {
+  const auto sources = buffers_for(context.inputs, inputs, "input");
+  std::vector<Tensor> tensors;
+  for (const TensorInfo& port : context.inputs) {
+    void* const data = const_cast<void*>(sources[tensors.size()]);
+    tensors.push_back(data != nullptr ? Tensor::borrow(port.type, port.shape, data) : Tensor(port.type, port.shape));
+  }
+  return context.context.run(tensors);
+}
+
 }  // namespace
+
+kiln_tensor_info info_of(const TensorInfo& port) {
+  return {.size = sizeof(kiln_tensor_info),
+          .name = port.name.c_str(),
+          .type = name_of(port.type).data(),
+          .rank = port.shape.size(),
+          .shape = port.shape.data(),
+          .bytes = size_varies(port) ? 0 : element_count(port.shape) * size_of(port.type),
+          .min_shape = port.range.min.data(),
+          .opt_shape = port.range.opt.data(),
+          .max_shape = port.range.max.data()};
+}
+
 }  // namespace kiln::c_api
 
 kiln_error* kiln_engine_open(const char* path, const kiln_engine_options* options, kiln_engine** engine) {
@@ -75,6 +76,15 @@ kiln_error* kiln_engine_open(const char* path, const kiln_engine_options* option
     *required(engine, "engine") = nullptr;
     const auto [build, load] = kiln::c_api::open_options(options);
     *engine = kiln::c_api::handle_of(kiln::Engine::open(required(path, "path"), build, load));
+  });
+}
+
+kiln_error* kiln_engine_open_memory(const void* data, size_t bytes, const kiln_engine_options* options,
+                                    kiln_engine** engine) {
+  return guarded([&] {
+    *required(engine, "engine") = nullptr;
+    const auto [build, load] = kiln::c_api::open_options(options);
+    *engine = kiln::c_api::handle_of(kiln::Engine::open(data, bytes, build, load));
   });
 }
 
@@ -147,15 +157,8 @@ kiln_error* kiln_context_output(const kiln_context* context, size_t index, kiln_
 
 kiln_error* kiln_context_run(kiln_context* context, const void* const* inputs, void* const* outputs) {
   return guarded([&] {
-    const auto sources = kiln::c_api::buffers_for(required(context, "context")->inputs, inputs, "input");
-    const auto destinations = kiln::c_api::buffers_for(context->outputs, outputs, "output");
-    std::vector<kiln::Tensor> tensors;
-    for (const kiln::TensorInfo& port : context->inputs) {
-      void* const data = const_cast<void*>(sources[tensors.size()]);
-      tensors.push_back(data != nullptr ? kiln::Tensor::borrow(port.type, port.shape, data)
-                                        : kiln::Tensor(port.type, port.shape));
-    }
-    const std::vector<kiln::Tensor> results = context->context.run(tensors);
+    const auto destinations = kiln::c_api::buffers_for(required(context, "context")->outputs, outputs, "output");
+    const std::vector<kiln::Tensor> results = kiln::c_api::run_on_host(*context, inputs);
     for (size_t i = 0; i < results.size(); ++i) {
       // After If or Loop, the shape is only the model's claim.
       if (results[i].shape() != context->outputs[i].shape) {
@@ -172,6 +175,35 @@ kiln_error* kiln_context_enqueue(kiln_context* context, const void* const* input
     required(context, "context");
     context->context.enqueue(kiln::c_api::buffers_for(context->inputs, inputs, "input"),
                              kiln::c_api::buffers_for(context->outputs, outputs, "output"), stream);
+  });
+}
+
+kiln_error* kiln_context_execute(kiln_context* context, const void* const* inputs, void* const* outputs, void* stream) {
+  return guarded([&] {
+    required(context, "context");
+    context->context.execute(kiln::c_api::buffers_for(context->inputs, inputs, "input"),
+                             kiln::c_api::buffers_for(context->outputs, outputs, "output"), stream);
+  });
+}
+
+kiln_error* kiln_context_depends_on_data(kiln_context* context, int32_t* depends) {
+  return guarded([&] {
+    const std::vector<kiln::LayerInfo> layers = required(context, "context")->context.layers();
+    *required(depends, "depends") = !layers.empty() && layers.back().tactic == "staged";
+  });
+}
+
+kiln_error* kiln_context_run_allocating(kiln_context* context, const void* const* inputs, kiln_allocator allocate,
+                                        void* user) {
+  return guarded([&] {
+    required(allocate, "allocate");
+    const std::vector<kiln::Tensor> results = kiln::c_api::run_on_host(*required(context, "context"), inputs);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const kiln::TensorInfo port{context->outputs[i].name, results[i].type(), results[i].shape()};
+      const kiln_tensor_info info = kiln::c_api::info_of(port);
+      void* const memory = allocate(user, i, &info);
+      if (memory != nullptr) std::copy_n(results[i].data<char>(), info.bytes, static_cast<char*>(memory));
+    }
   });
 }
 

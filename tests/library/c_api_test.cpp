@@ -121,6 +121,39 @@ TEST(CApi, KeepsWithinTheSizeOfAStruct) {
   kiln_detector_free(detector);
 }
 
+TEST(CApi, PartitionsAModelWithoutBuildingIt) {
+  kiln_model* model = nullptr;
+  EXPECT_FAILS(kiln_model_load("<html>", 6, &model), "web page");
+  EXPECT_SUCCEEDS(kiln_model_open(KILN_EXAMPLE, &model));
+  kiln_tensor_info info = KILN_TENSOR_INFO_INIT;
+  EXPECT_FAILS(kiln_model_input(model, kiln_model_input_count(model), &info), "there is no input 1");
+  EXPECT_SUCCEEDS(kiln_model_input(model, 0, &info));
+  EXPECT_EQ(kiln::Shape(info.opt_shape, info.opt_shape + info.rank), example().inputs()[0].shape);
+
+  std::vector<int32_t> subgraphs(kiln_model_node_count(model), -1);
+  std::vector<const char*> reasons(subgraphs.size());
+  EXPECT_SUCCEEDS(kiln_model_partition(model, nullptr, subgraphs.data(), reasons.data()));
+  EXPECT_GT(subgraphs.size(), 20);
+  EXPECT_EQ(subgraphs, std::vector<int32_t>(subgraphs.size(), 0));
+  kiln_model_free(model);
+}
+
+TEST(CApi, AsksTheCallersAllocatorForOutputs) {
+  kiln_context* context = nullptr;
+  EXPECT_SUCCEEDS(kiln_context_create(loaded_example().get(), &context));
+  const kiln::Tensor input(kiln::DataType::float32, example().inputs()[0].shape);
+  const void* const inputs[] = {input.data()};
+  std::string output;
+  const kiln_allocator allocate = [](void* user, size_t, const kiln_tensor_info* info) -> void* {
+    return static_cast<std::string*>(user)->assign(info->bytes, 'x').data();
+  };
+  EXPECT_SUCCEEDS(kiln_context_run_allocating(context, inputs, allocate, &output));
+  const kiln::Tensor expected = kiln::Context(example()).run({input})[0];
+  EXPECT_TRUE(output == std::string(expected.data<char>(), expected.bytes()));
+  EXPECT_FAILS(kiln_context_run_allocating(context, inputs, nullptr, nullptr), "allocate is NULL");
+  kiln_context_free(context);
+}
+
 TEST(CApi, ReportsBadInput) {
   kiln_engine* engine = nullptr;
   kiln_engine_options options = KILN_ENGINE_OPTIONS_INIT;
