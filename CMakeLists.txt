@@ -36,6 +36,8 @@ foreach(folder ${folders})
   add_subdirectory(${folder})
 endforeach()
 
+add_subdirectory(integrations)
+
 if(KILN_BINDINGS)
   add_subdirectory(python)
 endif()

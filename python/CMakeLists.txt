@@ -18,6 +18,7 @@ file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kilnrt 
 foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kilnrt/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/providers ${package}/providers SYMBOLIC)
 
 # The command lies inside the package, from where it finds the NVRTC that pip puts beside it.
 install(TARGETS kilnrt_core kiln DESTINATION kilnrt COMPONENT wheel EXCLUDE_FROM_ALL)

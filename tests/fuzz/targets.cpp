@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "common/settings.h"
 #include "engine/engine_file.h"
 #include "graph/evaluate.h"
 #include "heads/exporters.h"
@@ -166,14 +167,35 @@ void stream_address(std::string_view bytes) {
 
 void picture_series(std::string_view bytes) { media::starts_a_series(bytes); }
 
+/// Lines of KEY=VALUE.
+void adapter_options(std::string_view bytes) {
+  std::map<std::string, std::string> options;
+  for (const std::string_view line : lines_of(bytes)) {
+    options[std::string(line.substr(0, line.find('=')))] = line.substr(line.find('=') + 1);
+  }
+  try {
+    adapter::Settings::parse(options);
+  } catch (const std::runtime_error& refusal) {
+    throw Error(refusal.what());
+  }
+}
+
 using Target = void (*)(std::string_view);
 
 Target chosen_target() {
   static const Target target = [] {
-    const std::map<std::string_view, Target> targets = {
-        {"onnx", onnx_model}, {"doctor", faulty_model},    {"engine", engine_file},          {"ranges", range_file},
-        {"npy", npy_file},    {"labels", label_file},      {"annotations", annotation_file}, {"log", build_log},
-        {"head", model_head}, {"address", stream_address}, {"series", picture_series}};
+    const std::map<std::string_view, Target> targets = {{"onnx", onnx_model},
+                                                        {"doctor", faulty_model},
+                                                        {"engine", engine_file},
+                                                        {"ranges", range_file},
+                                                        {"npy", npy_file},
+                                                        {"labels", label_file},
+                                                        {"annotations", annotation_file},
+                                                        {"log", build_log},
+                                                        {"head", model_head},
+                                                        {"address", stream_address},
+                                                        {"series", picture_series},
+                                                        {"options", adapter_options}};
     set_log_callback([](LogLevel, std::string_view) {});
     const char* name = std::getenv("KILN_FUZZ_TARGET");
     return targets.at(name == nullptr ? "onnx" : name);

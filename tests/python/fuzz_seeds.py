@@ -108,6 +108,7 @@ def seeds():
             b"boxes 3 4\nlabels 3 \nscores 3\nkiln.head.head=torchvision",
             b"num_dets 1 1 \nboxes 1 9 4\nscores 1 9\nclasses 1 9 \ndet_angles 1 9 1",
         ],
+        "options": [b"min_shapes=x:0:1x3,y=2\nmax_shapes=x:0:4x3\nthreads=2\nfp32_layers=a*, b", b"opt_shapes=1x3"],
         "annotations": encoded(
             "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.2 0.4 0.9\n",
             "1 0.5 0.5 0.2 0.2 0.5 0.5 2 0 0 0\n",
