@@ -5,6 +5,7 @@
 #include "engine/state.h"
 #include "heads/exporters.h"
 #include "onnx/file.h"
+#include "ops/linear_input.h"
 
 namespace kiln {
 namespace {
@@ -69,7 +70,9 @@ const std::map<std::string, std::string>& Engine::metadata() const { return stat
 
 Ranges Engine::ranges() const {
   Ranges ranges;
-  for (const auto& [name, range] : state_->recipe().ranges) ranges[name] = range.whole;
+  for (const auto& [name, range] : state_->recipe().ranges) {
+    if (range.whole > 0) ranges.try_emplace(tensor_behind(name), range.whole);
+  }
   return ranges;
 }
 

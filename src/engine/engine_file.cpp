@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/archive.h"
+#include "ops/linear_input.h"
 
 namespace kiln {
 namespace {
@@ -64,7 +65,8 @@ void validate(const Recipe& recipe) {
   for (const auto& [name, range] : recipe.ranges) {
     require(is_range(range.whole));
     for (const ChannelRange& channel : range.channels) {
-      require(is_range(channel.largest) && is_range(-channel.lowest) && std::isfinite(channel.mean));
+      require(is_range(channel.largest - channel.lowest) && std::isfinite(channel.mean));
+      require(is_linear_input_name(name) || (channel.lowest <= 0 && channel.largest >= 0));
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "engine/calibrate.h"
 #include "engine/layer_errors.h"
 #include "ops/conv.h"
+#include "ops/linear_input.h"
 #include "quant/lower.h"
 
 namespace kiln {
@@ -37,7 +38,10 @@ void warn_of_idle_patterns(const Graph& graph, const std::vector<std::string>& p
 
 /// A given range replaces what was measured under any other name of the same value.
 void apply_given_ranges(RangeTable& table, const Ranges& given, const Graph& graph) {
-  const auto is_given = [&](const std::string& name) { return given.contains(name) && given.at(name) > 0; };
+  const auto is_given = [&](const std::string& name) {
+    const auto found = given.find(tensor_behind(name));
+    return found != given.end() && found->second > 0;
+  };
   for (ValueId id = 0; id < graph.value_count(); ++id) {
     const std::vector<std::string>& names = graph.value(id).names;
     if (std::none_of(names.begin(), names.end(), is_given)) continue;

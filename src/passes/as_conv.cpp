@@ -1,5 +1,6 @@
 #include "ops/build.h"
 #include "ops/conv.h"
+#include "ops/linear_input.h"
 #include "ops/matmul.h"
 #include "ops/support.h"
 #include "passes/matching.h"
@@ -68,6 +69,18 @@ ValueId decomposed_product(Graph& graph, ValueId a, ValueId b) {
   return sum;
 }
 
+/// Names `x`, the convolution's view of a linear layer's `operand`.
+void name_linear_input(Graph& graph, ValueId operand, ValueId x) {
+  // Import may have reshaped the file's tensor, as it does for an Einsum.
+  while (graph.value(operand).names.empty()) {
+    const Node* move = graph.producer(operand);
+    if (move == nullptr || move->op.as<Reshape>() == nullptr) return;
+    operand = move->inputs[0];
+    if (graph.shape(operand).empty() || graph.shape(operand).back() != graph.shape(x)[1]) return;
+  }
+  for (const std::string& name : std::vector(graph.value(operand).names)) graph.add_name(x, linear_input_name(name));
+}
+
 bool is_one_matrix(const Rewriter& rewriter, ValueId id) {
   const Shape& shape = rewriter.shape(id);
   return rewriter.constant(id) && count_between(shape, 0, static_cast<int>(shape.size()) - 2) == 1;
@@ -125,6 +138,7 @@ Replacement matmul_as_conv(Rewriter& rewriter, const Node& node) {
   const int outer = std::max(rank - 3, 0);
   const Shape pixels = {count_between(result, 0, outer), count_between(result, outer, rank - 2), rows, depth};
   const ValueId x = build::move_axis(graph, build::reshape(graph, a, pixels), 3, 1);
+  name_linear_input(graph, a, x);
   const ValueId matrix = rewriter.add(Transpose{{1, 0}}, {rewriter.add(Reshape{{depth, columns}}, {b})});
   return {build::reshape(graph, build::move_axis(graph, pointwise_conv(rewriter, x, matrix), 1, 3), result)};
 }

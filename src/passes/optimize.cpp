@@ -1,10 +1,16 @@
 #include "passes/optimize.h"
 
+#include "ops/linear_input.h"
 #include "passes/rules.h"
 
 namespace kiln {
 
 Graph optimize(const Graph& graph, const OptimizeOptions& options) {
+  // A linear layer's ranges are those of the tensor that the file gives it.
+  const auto fold_before_conv = [&](Rewriter& rewriter, const Node& node) {
+    const bool keeps_input = options.keep_quantization && is_linear_input(rewriter.graph().value(node.inputs[0]));
+    return keeps_input ? Replacement() : rules::fold_affine_before_conv(rewriter, node);
+  };
   std::vector<Rule> all = {
       {"drop idle moves", rules::drop_idle_moves},
       {"join moves", rules::join_moves},
@@ -24,7 +30,7 @@ Graph optimize(const Graph& graph, const OptimizeOptions& options) {
       {"ConvTranspose as Conv", rules::conv_transpose_as_conv},
       {"MatMul as Conv", rules::matmul_as_conv},
       {"fold an affine map after a convolution", rules::fold_affine_after_conv},
-      {"fold an affine map before a convolution", rules::fold_affine_before_conv},
+      {"fold an affine map before a convolution", fold_before_conv},
       {"fold padding", rules::fold_padding},
       {"fold space to depth", rules::fold_space_to_depth},
       {"simplify Pool", rules::simplify_pool},

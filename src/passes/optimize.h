@@ -5,7 +5,8 @@
 namespace kiln {
 
 struct OptimizeOptions {
-  /// Leaves Quantize and Dequantize nodes in place and folds nothing through them. Otherwise they become Elementwise.
+  /// Leaves Quantize and Dequantize nodes in place and folds nothing through them or into a linear layer's input.
+  /// Otherwise they become Elementwise.
   bool keep_quantization = false;
 };
 

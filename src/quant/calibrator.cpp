@@ -5,8 +5,10 @@
 #include <limits>
 
 #include "base/thread_pool.h"
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/linear_input.h"
 #include "ops/reduce.h"
 #include "quant/lowerings.h"
 
@@ -97,41 +99,52 @@ bool keeps_channels(const Graph& graph, const Node& node) {
 std::vector<ValueId> values_to_calibrate(const Graph& graph) {
   std::vector<bool> leads_to_conv(graph.value_count());
   std::vector<bool> stored(graph.value_count());
+  std::vector<bool> beyond_attention(graph.value_count());  // which takes floats
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     const auto leads = [&](ValueId id) { return leads_to_conv[id]; };
     if (node->op.as<Conv>() == nullptr && std::none_of(node->outputs.begin(), node->outputs.end(), leads)) continue;
     for (const ValueId id : node->inputs) {
       leads_to_conv[id] = true;
       if (!is_activation(*node)) stored[id] = true;
+      if (only_moves(*node) ? beyond_attention[node->outputs[0]] : node->op.as<Attention>() == nullptr)
+        beyond_attention[id] = true;
     }
   }
   std::vector<ValueId> values;
   for (ValueId id = 0; id < graph.value_count(); ++id) {
     const Value& value = graph.value(id);
-    if (!stored[id] || value.constant || value.names.empty()) continue;
+    if (!stored[id] || !beyond_attention[id] || value.constant || value.names.empty()) continue;
     if (value.type.type != DataType::float32 || value.type.rank() != 4 || value.type.count() == 0) continue;
     const Node* producer = graph.producer(id);
-    if (producer != nullptr && only_moves(*producer) && keeps_channels(graph, *producer)) continue;
-    values.push_back(id);
+    const bool is_moved = producer != nullptr && only_moves(*producer) && keeps_channels(graph, *producer);
+    if (!is_moved || is_linear_input(value)) values.push_back(id);
   }
   return values;
 }
 
 Calibrator::Record& Calibrator::record_for(const Value& value) {
   Record& record = records_[value.names[0]];
-  if (record.histograms.empty()) {
-    const int64_t channels = value.type.shape[1];
-    const bool per_channel = method_ == CalibrationMethod::mse && channels > 1 && channels <= most_channels;
-    record = {value.names,
-              std::vector(per_channel ? channels : 1, Histogram(per_channel ? channel_bins : tensor_bins))};
-  }
+  if (!record.names.empty()) return record;
+  record.names = value.names;
+  const bool is_mse = method_ == CalibrationMethod::mse;
+  if (is_mse && is_linear_input(value)) record.linear.emplace();
+  if (is_mse && std::ranges::all_of(value.names, is_linear_input_name)) return record;
+  const int64_t channels = value.type.shape[1];
+  const bool per_channel = is_mse && channels > 1 && channels <= most_channels;
+  record.histograms.assign(per_channel ? channels : 1, Histogram(per_channel ? channel_bins : tensor_bins));
   return record;
 }
 
 void Calibrator::observe(const Graph& graph, std::span<const ValueId> values, Tensors samples, int threads) {
   std::vector<Record*> records;
   for (const ValueId id : values) records.push_back(&record_for(graph.value(id)));
-  parallel_for(std::ssize(values), [&](int64_t i) { add_sample(records[i]->histograms, samples[i]); }, threads);
+  parallel_for(
+      std::ssize(values),
+      [&](int64_t i) {
+        if (!records[i]->histograms.empty()) add_sample(records[i]->histograms, samples[i]);
+        if (records[i]->linear) records[i]->linear->add(samples[i]);
+      },
+      threads);
 }
 
 TensorRange Calibrator::range_of(const Record& record) const {
@@ -149,10 +162,25 @@ TensorRange Calibrator::range_of(const Record& record) const {
   return least_squares_range(record.histograms);
 }
 
+void Calibrator::add_linear_ranges(const Graph& graph, RangeTable& table) const {
+  const std::vector<std::vector<Tensor>> weights = linear_weights_by_input(graph);
+  for (ValueId id = 0; id < graph.value_count(); ++id) {
+    const std::vector<std::string>& names = graph.value(id).names;
+    if (!is_linear_input(graph.value(id)) || !records_.contains(names[0])) continue;
+    const Record& record = records_.at(names[0]);
+    const TensorRange range = weights[id].empty() ? TensorRange()
+                              : record.linear     ? record.linear->best_range(weights[id])
+                                                  : range_of(record);
+    for (const std::string& name : names) {
+      if (is_linear_input_name(name)) table[name] = range;
+    }
+  }
+}
+
 RangeTable Calibrator::finish(const Graph& graph) const {
   RangeTable table;
   for (const auto& [key, record] : records_) {
-    const TensorRange range = range_of(record);
+    const TensorRange range = record.histograms.empty() ? TensorRange() : range_of(record);
     if (range.whole == 0) continue;
     for (const std::string& name : record.names) table[name] = range;
   }
@@ -166,6 +194,7 @@ RangeTable Calibrator::finish(const Graph& graph) const {
     if (std::isinf(widest)) continue;
     for (const std::string& name : graph.value(node.outputs[0]).names) table.try_emplace(name, TensorRange{widest});
   }
+  add_linear_ranges(graph, table);
   return table;
 }
 

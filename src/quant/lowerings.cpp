@@ -1,6 +1,7 @@
 #include "quant/lowerings.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/conv.h"
 #include "ops/elementwise.h"
@@ -62,8 +63,9 @@ ValueId add_quantize(Rewriter& rewriter, ValueId x, const Tensor& scale, const T
   for (float& value : inverses) value = 1 / value;
   ValueId steps = add_binary(rewriter, ScalarOp::mul, x, make_tensor(scale.shape(), inverses));
   ScalarFunction quantize{.op = ScalarOp::quantize, .to = DataType::int8};
-  if (zero.count() == 1) {
-    quantize.alpha = zero.data<float>()[0];
+  const float first = zero.data<float>()[0];
+  if (zero.count() == 1 && first == std::round(first)) {
+    quantize.alpha = first;
   } else {
     steps = add_binary(rewriter, ScalarOp::add, steps, zero);
   }

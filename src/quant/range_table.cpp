@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "ops/linear_input.h"
 
 namespace kiln {
 namespace {
@@ -29,7 +30,15 @@ std::vector<std::string> tensor_names(const onnx::Graph& graph) {
 
 const TensorRange* find_range(const RangeTable& table, const Value& value) {
   for (const std::string& name : value.names) {
+    if (is_linear_input_name(name)) continue;
     if (const auto found = table.find(name); found != table.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+const TensorRange* find_linear_range(const RangeTable& table, const Value& value) {
+  for (const std::string& name : value.names) {
+    if (is_linear_input_name(name) && table.contains(name)) return &table.at(name);
   }
   return nullptr;
 }

@@ -26,10 +26,15 @@ struct TensorRange {
 };
 
 /// By ONNX tensor name, so that it holds at every shape.
+///
+/// The input of a linear layer has an entry under linear_input_name(). There INT8 spans exactly from each channel's
+/// `lowest` to its `largest`, wherever they lie, and an empty entry keeps the layer in floating point.
 using RangeTable = std::map<std::string, TensorRange>;
 
 /// Null where none of the value's names has a range.
 const TensorRange* find_range(const RangeTable& table, const Value& value);
+/// The entry for a value as the input of linear layers, or null.
+const TensorRange* find_linear_range(const RangeTable& table, const Value& value);
 
 /// Says how many of `ranges` name a tensor of `graph`. Throws Error, showing a few names from each side, where none
 /// does.
