@@ -36,8 +36,7 @@ template <class Work>
 double frames_a_second(int threads, const Work& work) {
   std::atomic<int64_t> frames = 0;
   const Clock::time_point start = Clock::now();
-  parallel_for(
-      threads, [&](int64_t) { frames += work(); }, threads);
+  parallel_for(threads, [&](int64_t) { frames += work(); }, threads);
   return static_cast<double>(frames) / seconds_since(start);
 }
 

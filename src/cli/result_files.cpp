@@ -16,8 +16,7 @@ constexpr size_t longest_stem = 200;
 
 /// A label stays as it is, in any script, but for what would make a path of it.
 std::string folder_name(std::string label) {
-  std::ranges::replace_if(
-      label, [](unsigned char c) { return c == '/' || c == '\\' || c < ' '; }, '_');
+  std::ranges::replace_if(label, [](unsigned char c) { return c == '/' || c == '\\' || c < ' '; }, '_');
   if (label.starts_with('.')) label[0] = '_';
   return shortened(label, longest_stem);
 }

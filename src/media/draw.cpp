@@ -77,9 +77,8 @@ void draw_line(Picture& picture, Point a, Point b, double thickness, Color color
 
 void draw_mask(Picture& picture, const Mask& mask, Color color) {
   constexpr int opacity = 115;
-  mask.for_each_pixel([&](int x, int y) {
-    paint(picture, {x, y, x + 1, y + 1}, color, [](int, int) { return opacity; });
-  });
+  mask.for_each_pixel(
+      [&](int x, int y) { paint(picture, {x, y, x + 1, y + 1}, color, [](int, int) { return opacity; }); });
 }
 
 void draw_keypoints(Picture& picture, const std::vector<Keypoint>& points, int thickness) {

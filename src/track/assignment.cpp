@@ -56,8 +56,7 @@ std::vector<int> best_assignment(const std::vector<std::vector<Pairing>>& rows, 
       end = std::exchange(chosen[all[end].row], end);
     }
   }
-  std::ranges::replace_if(
-      chosen, [&](int column) { return column >= columns; }, -1);
+  std::ranges::replace_if(chosen, [&](int column) { return column >= columns; }, -1);
   return chosen;
 }
 

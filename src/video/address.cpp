@@ -59,7 +59,7 @@ bool is_address(std::string_view source) {
 SourceKind kind_of_source(const std::string& source) {
   constexpr unsigned video4linux_major = 81;
   if (is_address(source)) return SourceKind::network;
-  struct stat status {};
+  struct stat status{};
   if (stat(source.c_str(), &status) != 0) return SourceKind::file;
   if (S_ISCHR(status.st_mode) && major(status.st_rdev) == video4linux_major) return SourceKind::camera;
   return S_ISFIFO(status.st_mode) ? SourceKind::pipe : SourceKind::file;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "video/orientation.h"
+#include "video/software_decoder.h"
 
 namespace kiln::video {
 namespace {
@@ -125,6 +126,7 @@ void Input::open(const std::string& source, const InputOptions& options) {
     address = "file:" + source;
     settings.set("protocol_whitelist", "file,crypto");
     settings.set("format_whitelist", formats);
+    if (options.is_doubtful) settings.set("formatprobesize", "8192");
     if (kind_ == SourceKind::pipe) read_through_pipe(source, options.start);
     // FFmpeg would go by a picture's name.
     if (kind_ == SourceKind::file && starts_as_jpeg(source)) format = av::av_find_input_format("mjpeg");
@@ -259,9 +261,16 @@ Error Input::explain(int status) const {
 bool holds_video(const std::string& file) {
   try {
     const std::atomic<bool> never = false;
-    // FFmpeg also reads still pictures of many kinds.
-    Input input(file, {}, never);
-    return input.read() && input.read();
+    Input input(file, {.is_doubtful = true}, never);
+    // FFmpeg takes some programs and archives for bare video, and also reads still pictures of many kinds.
+    constexpr int most_packets = 600;
+    SoftwareDecoder decoder(*input.video());
+    std::vector<Decoded> frames;
+    std::optional<Packet> packet;
+    for (int count = 0; frames.size() < 2 && count < most_packets && (packet = input.read()); ++count)
+      decoder.decode(*packet, frames);
+    decoder.flush(frames);
+    return frames.size() >= 2;
   } catch (const Error& error) {
     return std::string_view(error.what()).starts_with("FFmpeg has no decoder");
   }

@@ -14,9 +14,10 @@ namespace kiln::video {
 
 struct InputOptions {
   bool with_sound = false;
-  bool as_live = false;  ///< marks stored video as live too
-  double timeout = 10;   ///< the seconds that a server or a camera may stay silent
-  std::string start;     ///< what was already taken from a pipe
+  bool as_live = false;      ///< marks stored video as live too
+  double timeout = 10;       ///< the seconds that a server or a camera may stay silent
+  std::string start;         ///< what was already taken from a pipe
+  bool is_doubtful = false;  ///< gives up soon on a file whose start is of no known format
 };
 
 /// One connection to a file, a pipe, a camera or a server, which gives the packets of its video and its sound.

@@ -49,6 +49,7 @@ def test_videos_and_pictures_are_told_by_content(blind, tmp_path):
     (folder / "with_preview").write_bytes(jpeg(0) + jpeg(1, (24, 32)))
     (folder / "stereo").write_bytes(jpeg(0, kind="MPO", save_all=True, append_images=[Image.new("RGB", (64, 48))]))
     (folder / "noise.bin").write_bytes(noise(99, 99).tobytes())
+    (folder / "program").write_bytes(b"\0\0\1\x20\0\0\1\x01\0\0\1\xb6\x55\x55" * 99)
     (folder / "a.txt").write_text("0 0.5 0.5 0.1 0.1\n" * 999)
     named = [clip("g.jpg", "-f mjpeg", frames=3), clip("h.png", f"{H264} -f mp4", frames=3)]
     expected = {name: [0, 1, 2] for name in [*forms, *named]} | {"with_preview": [None], "stereo": [None]}
