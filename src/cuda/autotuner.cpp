@@ -1,6 +1,7 @@
 #include "cuda/autotuner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <set>
 
@@ -17,7 +18,7 @@ constexpr double failed = std::numeric_limits<double>::infinity();
 /// Takes the `count` most promising of the preferred tactic out of `candidates`. The cost model errs alike on a family,
 /// so each pick from one makes the next less likely. If they are to be timed, each other tactic that comes near adds
 /// its best.
-std::vector<Implementation> take_shortlist(const Task& task, Candidates& candidates, size_t count) {
+std::vector<Implementation> take_shortlist(const Task& task, Candidates& candidates, size_t count, bool thorough) {
   constexpr double family_penalty = 1.12, hopeless = 2.5, near = 1.1;
   std::vector<Implementation> shortlist;
   if (candidates.empty()) return shortlist;
@@ -36,7 +37,7 @@ std::vector<Implementation> take_shortlist(const Task& task, Candidates& candida
     candidates.erase(best);
   }
   std::set<int> entered{preferred};
-  const double limit = least_cost * (count > shortlist_by_effort[1] ? hopeless : near);
+  const double limit = least_cost * (thorough ? hopeless : near);
   std::erase_if(candidates, [&](const Candidate& each) {
     if (count == 1 || each.cost > limit || !entered.insert(each.preference).second) return false;
     shortlist.push_back(task.implement(each));
@@ -59,12 +60,34 @@ Autotuner::Autotuner(const CompileOptions& options, SharedState& shared)
 
 void Autotuner::choose(std::span<Task* const> tasks) {
   std::vector<Search> open;
-  for (Task* task : tasks) open.push_back({task});
+  for (Task* task : tasks) open.push_back({task, shortlist_size_});
+  if (times()) share_out_timing(open);
   // A further round is for tasks whose whole shortlist failed.
   while (!open.empty()) {
     run_round(open);
     std::erase_if(open,
                   [](const Search& each) { return !each.task->chosen.launches.empty() || each.shortlist.empty(); });
+  }
+}
+
+/// Makes a shortlist longer, or shorter, by the share of the model's time that its layer and the repeats of it take.
+void Autotuner::share_out_timing(std::vector<Search>& searches) {
+  constexpr double slight = 0.005, large = 0.05, most_growth = 4;
+  parallel_for(std::ssize(searches), [&](int64_t i) { searches[i].untried = searches[i].task->offers().candidates; });
+  const auto kind = [](const Search& each) { return std::pair(each.untried->front().cost, each.task->layer.bytes); };
+  std::map<std::pair<double, int64_t>, double> costs;
+  double total = 0;
+  for (const Search& each : searches) {
+    if (each.untried->empty()) continue;
+    costs[kind(each)] += each.untried->front().cost;
+    if (each.task->group.steps.size() == 1) total += each.untried->front().cost;
+  }
+  model_cost_ = std::max(model_cost_, total);
+  for (Search& each : searches) {
+    if (each.untried->empty() || model_cost_ == 0) continue;
+    const double share = costs[kind(each)] / model_cost_;
+    const double factor = share < slight ? 0.6 : std::clamp(std::pow(share / large, 2), 1.0, most_growth);
+    each.length = std::lround(factor * static_cast<double>(shortlist_size_));
   }
 }
 
@@ -95,7 +118,8 @@ void Autotuner::fill_shortlist(Search& search) const {
     return;
   }
   if (!search.untried) search.untried = search.task->offers().candidates;
-  search.shortlist = take_shortlist(*search.task, *search.untried, shortlist_size_);
+  search.shortlist =
+      take_shortlist(*search.task, *search.untried, search.length, shortlist_size_ > shortlist_by_effort[1]);
   if (!times() || search.shortlist.empty()) return;
 
   std::string key = fmt::format("{} {} {} {}", shared_.device->gpu.name, shared_.gpu.multiprocessors, shared_.target.sm,

@@ -25,12 +25,14 @@ class Autotuner {
   /// One task's progress.
   struct Search {
     Task* task;
+    size_t length;  ///< of its shortlist
     bool has_recalled = false;
     std::optional<Candidates> untried;
     std::vector<Implementation> shortlist;
     std::string cache_key;  ///< empty where nothing is to be timed
   };
 
+  void share_out_timing(std::vector<Search>& searches);
   std::optional<Implementation> recall(Task& task) const;
   void fill_shortlist(Search& search) const;
   void measure(const Search& search, Implementation& entry, const Kernels& kernels);
@@ -38,6 +40,7 @@ class Autotuner {
   void run_round(std::vector<Search>& searches);
 
   size_t shortlist_size_;
+  double model_cost_ = 0;
   const ProgressCallback& progress_;
   SharedState& shared_;
   std::optional<KernelTimer> timer_;

@@ -36,7 +36,9 @@ Graph optimize(const Graph& graph, const OptimizeOptions& options) {
       {"simplify Pool", rules::simplify_pool},
   };
   if (!options.keep_quantization) all.push_back({"decompose quantization", rules::decompose_quantization});
-  return rewrite(graph, all);
+  // This one looks for a MatMul, which the others turn into a Conv.
+  const Rule first{"gather before linear layers", rules::gather_before_linear_layers};
+  return rewrite(rewrite_once(graph, {&first, 1}), all);
 }
 
 }  // namespace kiln

@@ -41,6 +41,9 @@ Replacement conv_transpose_as_conv(Rewriter& rewriter, const Node& node);
 Replacement matmul_as_conv(Rewriter& rewriter, const Node& node);
 Replacement patches_as_pointwise_conv(Rewriter& rewriter, const Node& node);
 
+// gather_first.cpp
+Replacement gather_before_linear_layers(Rewriter& rewriter, const Node& node);
+
 // windows.cpp
 Replacement fold_padding(Rewriter& rewriter, const Node& node);
 Replacement simplify_pool(Rewriter& rewriter, const Node& node);

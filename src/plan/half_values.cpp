@@ -1,3 +1,6 @@
+#include <cmath>
+#include <optional>
+
 #include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
@@ -59,6 +62,51 @@ std::vector<bool> feature_values(const Graph& graph) {
   return features;
 }
 
+/// Tells the values that lie around 0 and are of a modest size, as a transformer's residual stream does. A LayerNorm of
+/// anything else may need more digits than a half has.
+class CentredValues {
+ public:
+  explicit CentredValues(const Graph& graph) : graph_(graph), centred_(graph.value_count()) {
+    for (const Node& node : graph.nodes()) centred_[node.outputs[0]] = gives_centred(node);
+  }
+  bool operator[](ValueId id) const { return centred_[id]; }
+
+ private:
+  bool is_modest(ValueId id) const {
+    constexpr float most_mean = 4, largest = 64;
+    const Tensor& constant = graph_.constant(id);
+    if (!constant || constant.type() != DataType::float32) return false;
+    // A sample will do: an overflow is still caught where it happens.
+    const int64_t step = constant.count() / 4096 | 1;
+    float sum = 0, most = 0, count = 0;
+    for (int64_t i = 0; i < constant.count(); i += step, ++count) {
+      sum += constant.data<float>()[i];
+      most = std::max(most, std::abs(constant.data<float>()[i]));
+    }
+    return most <= largest && std::abs(sum) <= most_mean * count;
+  }
+
+  bool gives_centred(const Node& node) const {
+    const auto fits = [&](ValueId id) { return centred_[id] || is_modest(id); };
+    if (is_any<Conv>(node.op)) return is_modest(node.inputs[1]) && is_modest(node.inputs[2]);
+    if (is_any<Int8Conv>(node.op)) return is_modest(node.inputs[2]);
+    if (is_any<Gather, GatherElements, GatherND, DeformableAttention>(node.op))
+      return fits(node.inputs[is_any<DeformableAttention>(node.op) ? 1 : 0]);
+    return is_any<Normalize>(node.op) ||
+           (keeps_range(node.op) && std::all_of(node.inputs.begin(), node.inputs.end(), fits));
+  }
+
+  const Graph& graph_;
+  std::vector<bool> centred_;
+};
+
+bool is_layer_norm(const Graph& graph, const Node& node) {
+  const auto* normalize = node.op.as<Normalize>();
+  const Shape& shape = graph.shape(node.outputs[0]);
+  return normalize != nullptr && normalize->axes == std::vector{static_cast<int>(shape.size()) - 1} &&
+         shape.back() >= least_feature_depth;
+}
+
 /// For each value, whether it may be too large for float16: the results of `needs_float32`, and whatever carries them
 /// on.
 std::vector<bool> large_values(const Graph& graph, const std::function<bool(const Node&)>& needs_float32) {
@@ -79,6 +127,7 @@ HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
   if (!traits.half) return half;
   std::vector<bool> large = large_values(graph, traits.needs_float32);
   const std::vector<bool> features = feature_values(graph);
+  std::optional<CentredValues> centred;
   std::vector<bool> wanted(graph.value_count());
   std::vector<bool> refused(graph.value_count());
   const auto is_half = [&](ValueId id) {
@@ -94,13 +143,16 @@ HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
     if (multiplies && !half.multiplied[result] && !is_any<Conv>(node->op)) {
       for (const ValueId id : node->inputs) large[id] = true;
     }
+    const bool normalizes = is_layer_norm(graph, *node) && !is_large(result);
+    if (normalizes && !centred) centred.emplace(graph);
     const bool rounds_anyway =
         (multiplies && half.multiplied[result]) || (is_half(result) && only_moves_elements(node->op));
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       const ValueId id = node->inputs[i];
       // What is broadcast is small, and may be a box that is about to be embedded.
       const bool is_broadcast = node->op.as<Elementwise>() != nullptr && graph.shape(id) != graph.shape(result);
-      const bool tolerates = blends(node->op, i) || (is_half(result) && keeps_range(node->op) && !is_broadcast);
+      const bool tolerates = blends(node->op, i) || (normalizes && (*centred)[id]) ||
+                             (is_half(result) && keeps_range(node->op) && !is_broadcast);
       const bool is_mask = is_any<Attention>(node->op) && i == 3;
       ((rounds_anyway && !is_mask) || (tolerates && features[id]) ? wanted : refused)[id] = true;
     }

@@ -11,7 +11,7 @@ namespace {
 
 /// Under Inlining::bold, how often each element of a map with few loads may be computed.
 constexpr int64_t most_repeats = 3;
-constexpr int64_t few_loads = 2;
+constexpr int64_t few_loads = 3;
 
 int64_t varying_loads(const Draft& draft, const Formula& formula) {
   const auto varies = [&](const View& view) { return draft.buffer(view).kind != Buffer::Kind::constant; };

@@ -88,7 +88,7 @@ LayerInfo layer_info(const Plan& plan, const Group& group) {
     const Step& step = plan.steps[index];
     const LayerInfo part = layer_info(plan, step);
     info.name += (info.name.empty() ? "" : " then ") + part.name;
-    if (info.op.empty()) info.op = part.op;
+    if (info.op.empty() || part.op == "Conv") info.op = part.op;
     info.notes.insert(info.notes.end(), part.notes.begin(), part.notes.end());
     info.flops += part.flops;
     info.bytes += part.bytes - bytes_moved(plan, {reads(step), writes(step)});  // its weights

@@ -37,13 +37,24 @@ bool can_run(const Draft& draft, const Step& step, const Step& old) {
   return true;
 }
 
+/// Whether the copy fills one column of a narrow table, such as a box's width, with what only maps touch.
+bool fills_column(const Draft& draft, const Formula& copy) {
+  constexpr int64_t most_columns = 8;
+  const View &from = copy.operands[0], &to = copy.destination;
+  const auto all_maps = [&](const std::vector<Use>& uses) {
+    return std::all_of(uses.begin(), uses.end(), [&](const Use& use) { return draft.get<MapStep>(use.step); });
+  };
+  return to.shape.back() == to.count() && from.strides.back() == 1 && to.strides.back() <= most_columns &&
+         all_maps(draft.writers(from)) && all_maps(draft.readers(from));
+}
+
 /// `copy` is coalesced. Kernels rely on neighbours in memory, so a copy that transposes them must stay a step.
 bool may_elide(const Draft& draft, const Formula& copy) {
   const View& from = copy.operands[0];
   const View& to = copy.destination;
   const bool keeps_neighbours = from.count() == 1 || (from.strides.back() == 1 && to.strides.back() == 1);
   return draft.buffer(from).kind == Buffer::Kind::scratch && draft.buffer(from).type == draft.buffer(to).type &&
-         distinct_count(from) == from.count() && keeps_neighbours;
+         distinct_count(from) == from.count() && (keeps_neighbours || fills_column(draft, copy));
 }
 
 /// Moves the elements that `copy` reads to where it writes them, in every step but `id`. False where one cannot follow.

@@ -15,6 +15,13 @@ namespace {
 constexpr size_t most_stores = 20;
 constexpr int most_cuts = 64;
 
+/// Stores whose loads come one after the other, so that many take longer than a map would.
+bool loads_singly(const Store& store) {
+  constexpr int64_t vector_width = 8;
+  return store.formula.operands.size() > 1 && store.formula.destination.shape.back() < vector_width;
+}
+constexpr int64_t most_single_loaders = 8;
+
 /// Works out how one map becomes stores, and changes the draft only if all of it does, or all but one piece.
 class Sinker {
  public:
@@ -25,6 +32,7 @@ class Sinker {
     if (!place(draft_.get<MapStep>(map_)->formula, host) || stores_.empty() || leftovers_.size() > 1) return false;
     for (const auto& [heavy, stores] : stores_) {
       if (stores_of(draft_.step(heavy))->size() + stores.size() > most_stores) return false;
+      if (std::count_if(stores.begin(), stores.end(), loads_singly) > most_single_loaders) return false;
     }
     if (waits_ && (stores_.size() > 1 || !can_wait(stores_.begin()->first))) return false;
     commit();

@@ -62,6 +62,12 @@ std::vector<GraphCase> inner_layers() {
     const auto heads = [&] { return net.transpose(net.reshape(net.linear(x, 384), {9, 330, 12, 32}), {0, 2, 1, 3}); };
     return {net.linear(net.graph.add(Attention{0.5F}, {heads(), heads(), heads()}), 8)};
   }));
+  // A LayerNorm joins the linear layer after it. The rows' means are not 0, and the last step of K is short.
+  cases.push_back(wired("normalized", {3, 700, 16}, [](Net& net, ValueId x) -> Net::Values {
+    const ValueId stream = net.add(net.linear(x, 200), net.scalar(1.5));
+    const ValueId unit = net.graph.add(Normalize{{2}, 0.25F}, {stream});
+    return {net.linear(net.add(net.linear(net.relu(net.linear(unit, 384)), 200), stream), 8)};
+  }));
   // A fused pointwise convolution that takes a part of the results, which others read too.
   cases.push_back(wired("partly_fused", {2, 24, 37, 41}, [](Net& net, ValueId x) -> Net::Values {
     const ValueId both = net.layer(x, 80, 3);
@@ -133,6 +139,24 @@ TEST(Multicast, MatchesTheReference) {
     const Graph graph = net.finish({net.conv(net.relu(net.conv(x, 384, window)), 8)});
     for (const char* part : {"multicast=a", "multicast=b"})
       check_every_candidate(graph, {.candidates = 5, .named = part});
+  }
+}
+
+TEST(LargeTiles, FetchTheirResidualLate) {
+  KILN_NEEDS_GPU();
+  Net net;
+  const ValueId x = net.relu(net.input({2, 384, 57, 61}));
+  const Graph graph = net.finish({net.conv(net.add(net.conv(x, 384), x), 8)});
+  for (const char* part : {"3x64x192", "2x64x192"}) check_every_candidate(graph, {.candidates = 2, .named = part});
+}
+
+TEST(DepthwiseRows, MatchTheReference) {
+  KILN_NEEDS_GPU();
+  for (const Window& window : {square_window(3), square_window(3, 2), square_window(7)}) {
+    Net net;
+    const ValueId x = net.layer(net.input({2, 8, 23, 19}), 24), y = net.conv(x, 24, window, 24);
+    const Graph graph = net.finish({net.conv(net.shape(y) == net.shape(x) ? net.add(y, x) : y, 8)});
+    check_every_candidate(graph, {.candidates = 16, .named = "depthwise"});
   }
 }
 

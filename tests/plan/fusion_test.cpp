@@ -82,7 +82,8 @@ TEST(Fusion, RecognizesFunctionsThatAreSpelledOut) {
             (Counts{{"Conv", 5}, {"hard_swish", 2}, {"mish", 1}, {"gelu", 1}, {"gelu_tanh", 1}}));
   Counts transformer = node_counts(optimize(suite_graph("transformer")));
   EXPECT_EQ(transformer["Normalize"], 1);
-  EXPECT_EQ(transformer["MatMul"], 2);
+  EXPECT_EQ(transformer["Attention"], 1);
+  EXPECT_EQ(transformer["MatMul"], 0);
   EXPECT_EQ(transformer["add"], 3);  // two residuals and the shift after Normalize; biases are folded
 }
 
@@ -141,6 +142,27 @@ TEST(Precision, KeepsFeaturesNarrowAndBoxesWide) {
   EXPECT_EQ(scratch_types(gpu_plan(suite_graph("yolov8"))).at("float32"), 1);  // the distances
   EXPECT_EQ(scratch_types(gpu_plan(suite_graph("int8_detector"))).size(), 1);
   EXPECT_EQ(scratch_types(gpu_plan(suite_graph("corners_by_matrix"))).at("float16"), 1);  // the convolution's input
+}
+
+TEST(Precision, RoundsTheInputOfALayerNormOnlyIfItLiesAroundZero) {
+  const auto normalized_type = [](double shift, double gain) {
+    Net net;
+    const ValueId x = net.mul(net.linear(net.input({2, 9, 32}), 64), net.scalar(gain));
+    const ValueId unit = net.graph.add(Normalize{{2}, 1e-5F}, {net.add(x, net.scalar(shift))});
+    const Plan plan = gpu_plan(net.finish({net.linear(unit, 8)}));
+    return plan.type(std::get<OpStep>(plan.steps.at(plan.steps.size() - 2).work).inputs[0]);
+  };
+  EXPECT_EQ(normalized_type(0.5, 2), DataType::float16);
+  EXPECT_EQ(normalized_type(50, 2), DataType::float32);
+  EXPECT_EQ(normalized_type(0.5, 1e4), DataType::float32);
+}
+
+TEST(Fusion, GathersRowsBeforeTheirLinearLayers) {
+  int64_t flops = 0;
+  const Plan plan = gpu_plan(suite_graph("best_rows_of_linear_layers"));
+  for (const Step& step : plan.steps)
+    flops += std::holds_alternative<ConvStep>(step.work) ? layer_info(plan, step).flops : 0;
+  EXPECT_EQ(flops, 2 * 2 * 5 * (16 * 32 + 32 * 4));
 }
 
 /// What a backend compiles into its kernels.

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/attention.h"
+#include "ops/gather.h"
 #include "support/cases.h"
 
 namespace kiln::test {
@@ -84,6 +85,13 @@ Values normalized(Net& net, ValueId x) {
   return results;
 }
 
+/// A DETR's choice of queries.
+Values best_rows(Net& net, ValueId x) {
+  const ValueId best = net.graph.add_multi(TopK{1, 5}, {net.input({2, 90, 1})})[1];
+  const ValueId boxes = net.add(net.linear(net.relu(net.linear(x, 32)), 4), net.constant({90, 4}));
+  return {net.graph.add(GatherElements{1}, {boxes, build::expand(net.graph, best, {2, 5, 4})})};
+}
+
 }  // namespace
 
 std::vector<GraphCase> attention_cases() {
@@ -101,6 +109,7 @@ std::vector<GraphCase> attention_cases() {
           wired("deformable_attention", {2, 23, 16}, [](Net& net, ValueId x) { return deformable(net, x, 16, true); }),
           wired("deformable_attention_of_odd_heads", {2, 23, 16},
                 [](Net& net, ValueId x) { return deformable(net, x, 5, false); }),
+          wired("best_rows_of_linear_layers", {2, 90, 16}, best_rows),
           wired("products_of_activations", {2, 136, 16}, products),
           wired("normalizations_with_stores", {3, 21, 16}, normalized)};
 }

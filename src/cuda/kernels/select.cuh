@@ -1,15 +1,7 @@
 // Finds and sorts the largest of many distinct keys, with one block of THREADS threads.
 #pragma once
 
-// Rises with the number. Both zeros are equal, and NaN is the largest.
-DEVICE uint32_t ordered(float value) {
-  const uint32_t bits = __float_as_uint(value + 0.f);
-  return value != value ? ~0u : bits ^ (value < 0.f ? ~0u : 1u << 31);
-}
-
-// Of two equal ranks, the earlier position has the larger key. No key is 0.
-DEVICE uint64_t key_of(uint32_t rank, int position) { return uint64_t(rank) << 32 | ~uint32_t(position); }
-DEVICE int position_of(uint64_t key) { return ~uint32_t(key); }
+#include "rank.cuh"
 
 // The sum of `value` over the threads before this one.
 DEVICE int sum_before(int value) {
@@ -61,13 +53,31 @@ DEVICE uint64_t find_threshold(Keys for_each_key, int wanted, int capacity) {
   }
 }
 
-// A bitonic network. `keys` has room for the next power of two.
+// The steps of a bitonic network that stay within a warp, for runs from `first` to `last` keys long.
+DEVICE void sort_in_warps(uint64_t* keys, int size, int first, int last) {
+  for (int i = threadIdx.x; i < size; i += THREADS) {
+    uint64_t key = keys[i];
+    for (int run = first; run <= last; run *= 2) {
+#pragma unroll
+      for (int distance = 16; distance > 0; distance /= 2) {
+        if (distance >= run) continue;
+        const uint64_t other = __shfl_xor_sync(ALL_LANES, key, distance);
+        if ((key < other) == (((i & run) == 0) == ((i & distance) == 0))) key = other;
+      }
+    }
+    keys[i] = key;
+  }
+  __syncthreads();
+}
+
+// A bitonic network. `keys` has room for the next power of two, and for 32.
 DEVICE void sort_falling(uint64_t* keys, int count) {
-  const int size = count <= 1 ? 1 : 1 << (32 - __clz(count - 1));
+  const int size = count <= 32 ? 32 : 1 << (32 - __clz(count - 1));
   for (int i = count + threadIdx.x; i < size; i += THREADS) keys[i] = 0;
   __syncthreads();
-  for (int run = 2; run <= size; run *= 2) {
-    for (int distance = run / 2; distance > 0; distance /= 2) {
+  sort_in_warps(keys, size, 2, 32);
+  for (int run = 64; run <= size; run *= 2) {
+    for (int distance = run / 2; distance >= 32; distance /= 2) {
       for (int pair = threadIdx.x; pair < size / 2; pair += THREADS) {
         const int low = 2 * pair - (pair & (distance - 1));
         const uint64_t a = keys[low], b = keys[low + distance];
@@ -78,6 +88,7 @@ DEVICE void sort_falling(uint64_t* keys, int count) {
       }
       __syncthreads();
     }
+    sort_in_warps(keys, size, run, run);
   }
 }
 

@@ -6,6 +6,12 @@
 
 constexpr int PACKS = 0, ALONG_CHANNELS = 1;  // values of STORE_PATTERN
 constexpr int ACCUMULATORS = WARP_COLUMNS / 2, WHOLE_SPANS = WARP_COLUMNS / 32, SPANS = (WARP_COLUMNS + 31) / 32;
+// Where registers are short, prefetch() takes only some spans, and each that is finished makes room for two more.
+#ifdef SPANS_AHEAD
+constexpr int PREFETCHED_SPANS = SPANS_AHEAD;
+#else
+constexpr int PREFETCHED_SPANS = SPANS;
+#endif
 constexpr int TABLE_ROWS = BIAS_CLASSES + SCALED;
 
 // The bound tells the compiler that no channel lies past the last tile.
@@ -66,9 +72,10 @@ class TileEpilogue {
   }
 
   // Starts the loads of other tensors, which finish() needs. The earlier, the more of their latency is hidden.
-  DEVICE void prefetch(const Args& args, int first_filter) {
+  DEVICE void prefetch(const Args& args, int first_filter, int first_span = 0, int spans = PREFETCHED_SPANS) {
     for_each_span([&](auto width, int span) {
       constexpr int V = decltype(width)::value;
+      if (span < first_span || span >= first_span + spans) return;
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         if constexpr (STORE_PATTERN == PACKS) {
@@ -109,6 +116,7 @@ class TileEpilogue {
             store_singly(args, pixel, first_filter, column<V>(span), values[half]);
           }
         }
+        if constexpr (PREFETCHED_SPANS < SPANS) prefetch(args, first_filter, PREFETCHED_SPANS + 2 * span, 2);
       });
     }
     if constexpr (CHECKS_RANGE) range_.report(args.overflow);

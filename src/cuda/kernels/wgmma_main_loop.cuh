@@ -9,6 +9,10 @@
 // DescriptorB<row bytes> and tap_offset(tap), where a tap's rows start in an M tile. After it come the three functions
 // that are declared below.
 
+#ifdef NORMALIZES
+#include "row_deviations.cuh"
+#endif
+
 constexpr int ALL_M_TILES = WARPGROUPS_EACH * M_TILES;
 constexpr int THREADS_EACH = WARPGROUPS_EACH * 128, CONSUMER_THREADS = CONSUMERS * THREADS_EACH;
 constexpr bool RESIDENT = B_STAGES == 0;
@@ -55,10 +59,13 @@ DEVICE Position row_position(const Args& args, int m_tile, int row);
 
 // `round` counts the block's tiles. Calls `issued` once the last product is under way.
 template <class Issued>
-DEVICE void multiply(const Block& block, int round, int warpgroup, Accumulator (&sums)[M_TILES][ACCUMULATORS],
-                     Issued issued) {
+DEVICE void multiply(const Args& args, const Block& block, int round, int warpgroup,
+                     Accumulator (&sums)[M_TILES][ACCUMULATORS], Issued issued) {
   constexpr int STEP_STAGES = STEP_TAPS / STAGE_TAPS;
   uint32_t turn = round * (block.end_step - block.first_step);
+#ifdef NORMALIZES
+  RowDeviations deviations[M_TILES];
+#endif
   const auto release_last_step = [&] {
     block.a.release(turn - 1);
     if constexpr (!RESIDENT) block.b.release(turn * STEP_STAGES - 1);
@@ -91,6 +98,13 @@ DEVICE void multiply(const Block& block, int round, int warpgroup, Accumulator (
       if (stage > 0) block.b.release(b_turn - 1);
       if (stage == 0 && continues) release_last_step();
     }
+#ifdef NORMALIZES
+#pragma unroll
+    for (int m_tile = 0; m_tile < M_TILES; ++m_tile)
+      deviations[m_tile].add(block.memory + (block.a.slot(turn) - block.base) +
+                             (warpgroup * M_TILES + m_tile) * M_TILE_BYTES);
+    __syncwarp();
+#endif
     ++turn;
   };
   int step = block.first_step;
@@ -107,6 +121,10 @@ DEVICE void multiply(const Block& block, int round, int warpgroup, Accumulator (
 #pragma unroll
   for (int i = 0; i < M_TILES * ACCUMULATORS; ++i) pin(sums[i / ACCUMULATORS][i % ACCUMULATORS]);
   release_last_step();
+#ifdef NORMALIZES
+#pragma unroll
+  for (int m_tile = 0; m_tile < M_TILES; ++m_tile) deviations[m_tile].divide(args.epsilon, sums[m_tile]);
+#endif
 }
 
 // Each warp's rows belong to one block of the cluster, which adds the others' sums in a fixed order.
@@ -159,7 +177,7 @@ DEVICE void consume(const Args& args, const Block& block, int warp) {
 
     Accumulator sums[M_TILES][ACCUMULATORS];
     if (CONSUMERS > 1 && round > 0) sync_threads(TURNS + consumer, 2 * THREADS_EACH);
-    multiply(block, round, warpgroup, sums, [&] {
+    multiply(args, block, round, warpgroup, sums, [&] {
       if (CONSUMERS > 1 && tile + tile_stride() < args.tiles)
         signal_threads(TURNS + (consumer + 1) % CONSUMERS, 2 * THREADS_EACH);
     });

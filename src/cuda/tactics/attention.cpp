@@ -106,7 +106,7 @@ struct WgmmaAttention {
   }
 
   double cost(const AttentionProblem& problem) const {
-    constexpr double turn_latency = 260, tile_cycles = 200, l2_rate = 36, start = 3000;
+    constexpr double turn_latency = 260, tile_cycles = 200, l2_rate = 56, start = 3000;
     const int64_t sms = problem.context.gpu.multiprocessors, tiles = problem.tiles(queries());
     const auto turns = static_cast<double>(ceil_div(problem.keys, keys));
     const double softmax = problem.softmax_cycles(keys), tensor = keys * (problem.depth + problem.width) / 32.0;

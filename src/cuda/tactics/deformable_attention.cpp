@@ -16,6 +16,7 @@ int pack_width(const OpStep& step, const Plan& plan) {
 }
 
 LaunchSpec make_deformable_attention(const OpStep& step, int sharers, const StepContext& context) {
+  constexpr int threads = 128;
   KernelBuilder kernel(context);
   const DeformableAttention& op = *step.op.as<DeformableAttention>();
   const Shape& weights = step.inputs[0].shape;
@@ -41,10 +42,12 @@ LaunchSpec make_deformable_attention(const OpStep& step, int sharers, const Step
                     {"PACKS", packs},
                     {"POINTS", weights[3]},
                     {"SHARERS", sharers},
+                    {"THREADS", threads},
                     {"SOFTMAX", op.softmax ? 1 : 0},
                     {"ALIGN_CORNERS", op.align_corners ? 1 : 0}});
   kernel.size("count", count);
-  return kernel.finish("deformable_attention.cuh", thread_for_each(count * sharers, kernel));
+  return kernel.finish("deformable_attention.cuh",
+                       {.grid = {ceil_div(count * sharers, threads), 1, 1}, .threads = threads});
 }
 
 }  // namespace
@@ -52,11 +55,13 @@ LaunchSpec make_deformable_attention(const OpStep& step, int sharers, const Step
 void offer_deformable_attention(const OpStep& step, const StepContext& context, Candidates& candidates) {
   if (step.op.as<DeformableAttention>() == nullptr || step.stores.empty()) return;
   constexpr double point_instructions = 30, tap_instructions = 25, loads_in_flight = 12;
-  const auto points = static_cast<double>(step.inputs[0].shape[3]);
   const int64_t threads =
       step.inputs[0].count() / step.inputs[0].shape[3] * step.inputs[1].shape[2] / pack_width(step, context.plan);
-  for (const int sharers : {1, 4}) {
-    const double taps = 4.0 / sharers;
+  for (const int sharers : {1, 2, 4}) {
+    constexpr double taps = 4;
+    double points = 0;  // of one thread
+    for (size_t i = 2; i < step.inputs.size(); i += 2)
+      points += static_cast<double>(ceil_div(step.inputs[i].shape[3], sharers));
     const double cost =
         load_cycles * (2 + points * taps / loads_in_flight) +
         issue_cycles(context.gpu, threads * sharers, points * (point_instructions + taps * tap_instructions));

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ops/pool.h"
+#include "ops/reduce.h"
 #include "plan/overlap.h"
 #include "plan/views.h"
 
@@ -49,6 +50,30 @@ bool stores_read(const ConvStep& conv, const std::vector<View>& views) {
 }
 
 }  // namespace
+
+std::variant<NormalizedConv, std::string> as_normalized_conv(const Group& group, const Plan& plan) {
+  constexpr int64_t least_channels = 64;
+  const auto& norm = std::get<OpStep>(plan.steps[group.steps[0]].work);
+  NormalizedConv fused{std::get<ConvStep>(plan.steps[group.steps[1]].work), norm.op.as<Normalize>()->epsilon};
+  View& input = fused.step.input;
+  if (group.steps.size() > 2 || !is_pointwise(fused.step.window) || fused.step.operand != DataType::float16)
+    return "a LayerNorm joins only one linear layer, in FP16";
+  if (norm.stores.size() != 1 || norm.stores[0].formula.code.size() > 1 ||
+      group.stores(norm.stores[0].formula.destination) || stores_read(fused.step, writes(plan.steps[group.steps[0]])))
+    return "the LayerNorm's results are needed elsewhere";
+  const View &raw = norm.inputs[0], &unit = norm.stores[0].formula.destination;
+  // The variance is found in one pass, which has digits enough for what could be rounded to halves.
+  if (!plan.buffers[raw.buffer].narrowed) return "the LayerNorm's input is not in FP16";
+  const auto has_the_rows = [&](const View& view) {
+    return view.count() == raw.count() && view.shape.back() == raw.shape.back() &&
+           are_equivalent(view, dense_view(view.buffer, view.shape));
+  };
+  if (input.buffer != unit.buffer || !has_the_rows(raw) || !has_the_rows(unit) || !has_the_rows(input) ||
+      raw.shape.back() < least_channels)
+    return "the LayerNorm's rows are short, or move on their way to the linear layer";
+  input.buffer = raw.buffer;
+  return fused;
+}
 
 std::string FusedConv::take_rest(const Group& group, const Plan& plan) {
   std::vector<View> written;

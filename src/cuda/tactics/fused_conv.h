@@ -1,12 +1,22 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 
 #include "cuda/codegen/epilogue.h"
 #include "plan/groups.h"
 
 namespace kiln::cuda {
+
+/// A linear layer that normalizes its input's rows first.
+struct NormalizedConv {
+  ConvStep step;
+  float epsilon = 0;
+};
+/// What a group that starts with a Normalize and goes on with a convolution amounts to, or why it must run apart.
+std::variant<NormalizedConv, std::string> as_normalized_conv(const Group& group, const Plan& plan);
 
 /// A convolution, with the later steps of its group, which take one store's results while those are in registers.
 struct FusedConv {
@@ -25,6 +35,8 @@ struct FusedConv {
   std::optional<Forwarded> forwarded;
   std::optional<Pooling> pooling;
   std::optional<Pointwise> pointwise;
+  /// Set where the group starts with a LayerNorm. `step` is then the linear layer, reading the LayerNorm's input.
+  std::shared_ptr<const NormalizedConv> normalized;
 
   /// Takes in the group's steps after the first. Returns why it cannot, or else nothing.
   std::string take_rest(const Group& group, const Plan& plan);

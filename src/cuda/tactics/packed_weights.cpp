@@ -1,6 +1,7 @@
 #include "cuda/tactics/packed_weights.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/tensor.h"
 
@@ -15,8 +16,13 @@ int filter_of_column(int column, int warp_filters) {
 
 template <class Operand, class Weight>
 Blob pack_weights(const Tensor& weights, const WeightLayout& layout, int64_t bytes) {
-  const auto& [operand, filters, tile_filters, warp_filters, rows] = layout;
+  const auto& [operand, filters, tile_filters, warp_filters, rows, centred] = layout;
   const int64_t filter_size = weights.count() / weights.shape()[0];
+  std::vector<Weight> means(weights.shape()[0]);
+  for (size_t filter = 0; centred && filter < means.size(); ++filter) {
+    const Weight* from = weights.data<Weight>() + filter * filter_size;
+    means[filter] = static_cast<Weight>(std::reduce(from, from + filter_size, 0.0) / static_cast<double>(filter_size));
+  }
   std::string packed(bytes, 0);
   size_t block = 0;
   for (size_t first = 0; first < filters.size(); first += tile_filters) {
@@ -30,7 +36,7 @@ Blob pack_weights(const Tensor& weights, const WeightLayout& layout, int64_t byt
         for (size_t i = 0; i < row.sources.size(); ++i) {
           if (row.sources[i] < 0) continue;
           const size_t offset = column * row_bytes + i * sizeof(Operand);
-          const auto value = static_cast<Operand>(from[row.sources[i]]);
+          const auto value = static_cast<Operand>(from[row.sources[i]] - means[filter]);
           std::memcpy(&packed[block + (offset ^ (offset >> 7 & mask) << 4)], &value, sizeof value);
         }
       }
@@ -47,6 +53,7 @@ Constant packed_weights(const Tensor& weights, const Digest& digest, WeightLayou
   key.put_string(
       fmt::format("{} {} {} {}", digest.hex(), name_of(layout.operand), layout.tile_filters, layout.warp_filters));
   key.put_list(layout.filters);
+  if (layout.centred) key.put_string("centred");
   int64_t bytes = 0;
   for (const WeightRow& row : layout.rows) {
     key.put_list(row.sources);

@@ -20,6 +20,7 @@ struct WeightLayout {
   std::vector<int64_t> filters;  ///< see TileEpilogue::padded_channels()
   int tile_filters, warp_filters;
   std::vector<WeightRow> rows;
+  bool centred = false;  ///< whether each filter's mean is taken from its weights
 };
 
 /// `digest` is that of `weights`.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/reduce.h"
+
 namespace kiln::cuda {
 namespace {
 
@@ -35,6 +37,14 @@ void offer_convolution(const Group& group, const StepContext& context, Offers& o
   }
 }
 
+void offer_normalized_conv(const Group& group, const StepContext& context, Offers& offers) {
+  if (!context.gpu.has(Feature::wgmma)) return note(offers, "a LayerNorm joins a linear layer only on sm_90");
+  auto found = as_normalized_conv(group, context.plan);
+  if (const auto* reason = std::get_if<std::string>(&found)) return note(offers, *reason);
+  const auto both = std::make_shared<const NormalizedConv>(std::move(std::get<NormalizedConv>(found)));
+  note(offers, offer_wgmma_conv({.step = both->step, .normalized = both}, context, offers.candidates));
+}
+
 void offer_operator(const OpStep& step, const StepContext& context, Candidates& candidates) {
   offer_indexing(step, context, candidates);
   offer_heads(step, context, candidates);
@@ -54,9 +64,13 @@ Offers offers_for(const Group& group, const StepContext& context) {
   Offers offers;
   const Step& first = context.plan.steps[group.steps[0]];
   if (std::holds_alternative<ConvStep>(first.work)) offer_convolution(group, context, offers);
+  const auto* other = std::get_if<OpStep>(&first.work);
   if (group.steps.size() == 1) {
     if (const auto* map = std::get_if<MapStep>(&first.work)) offer_map(*map, context, offers.candidates);
-    if (const auto* other = std::get_if<OpStep>(&first.work)) offer_operator(*other, context, offers.candidates);
+    if (other != nullptr) offer_operator(*other, context, offers.candidates);
+  } else if (other != nullptr && other->op.as<Normalize>() != nullptr &&
+             std::holds_alternative<ConvStep>(context.plan.steps[group.steps[1]].work)) {
+    offer_normalized_conv(group, context, offers);
   }
   if (!has_doubles(group.access.reads, context.plan)) note(offers, offer_pool_chain(group, context, offers.candidates));
   std::stable_sort(offers.candidates.begin(), offers.candidates.end(), [](const Candidate& a, const Candidate& b) {

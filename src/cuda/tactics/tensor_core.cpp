@@ -146,7 +146,8 @@ void TensorCoreConv::add_next(int warp_filters, KernelBuilder& kernel) {
 void TensorCoreConv::add_weights(int tile_filters, int warp_filters, std::vector<WeightRow> rows,
                                  KernelBuilder& kernel) {
   if (!weights_digest_) weights_digest_ = digest_of(step.weights.data(), step.weights.bytes());
-  WeightLayout layout{operand, padded_channels(tile_filters), tile_filters, warp_filters, std::move(rows)};
+  WeightLayout layout{operand,         padded_channels(tile_filters), tile_filters, warp_filters,
+                      std::move(rows), fused.normalized != nullptr};
   kernel.pointer("weights", operand, packed_weights(step.weights, *weights_digest_, std::move(layout)));
 }
 

@@ -36,6 +36,8 @@ class TileEpilogue {
   virtual int registers(int warp_columns) const;
   /// Shared memory for what a block's columns have in common, and for each warp.
   virtual int table_bytes(int /*block_columns*/) const { return 0; }
+  /// Whether results go to memory in packs, and to no fused convolution.
+  bool stores_packs_alone() const { return pattern_ == StorePattern::packs && weight_bytes() == 0; }
   int staging_bytes() const { return staging_bytes_; }
   /// The bytes of weights that it multiplies the results by.
   virtual int64_t weight_bytes() const { return 0; }

@@ -17,7 +17,8 @@ int swizzle_width(int64_t bytes) {
   return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(bytes, 32, 128)));
 }
 
-std::optional<WgmmaTile> fit_registers(WgmmaTile tile, int columns, const TileEpilogue& epilogue) {
+std::optional<WgmmaTile> fit_registers(const WgmmaFeed& feed, WgmmaTile tile, int columns,
+                                       const TileEpilogue& epilogue) {
   tile.columns = columns;
   const int accumulators = tile.m_tiles * columns / 2;
   const int warps_per_scheduler = (tile.blocks_per_sm * (tile.consumer_threads() / 32 + 2) + 3) / 4;
@@ -32,14 +33,22 @@ std::optional<WgmmaTile> fit_registers(WgmmaTile tile, int columns, const TileEp
   const int others = epilogue.registers(columns);
   const double operands = epilogue.operand_registers() * columns / 2;
   tile.fetches_early = accumulators + others + (operands + 6) * tile.m_tiles <= registers;
-  if (accumulators > 128 || accumulators + others + operands > registers) return std::nullopt;
+  if (accumulators > 128 || (feed.normalizes && accumulators + others + 4 * tile.m_tiles + 8 > registers))
+    return std::nullopt;
+  if (!tile.fetches_early && operands > 0 && accumulators >= 96 && epilogue.stores_packs_alone()) {
+    const double spare = 1.0 * (registers - accumulators - others) / tile.m_tiles - 6;
+    tile.spans_ahead = std::max(static_cast<int>(spare / (16 * epilogue.operand_registers())), 0);
+    tile.fetches_early = tile.spans_ahead > 0;
+  }
+  if (!tile.fetches_early && accumulators + others + operands > registers) return std::nullopt;
   return tile;
 }
 
 std::optional<WgmmaGrid> fit_grid(const WgmmaFeed& feed, const WgmmaTile& tile, int split, Multicast multicast,
                                   const TileEpilogue& epilogue) {
   const Gpu& gpu = epilogue.context.gpu;
-  const bool may_split = tile.consumers == 1 && epilogue.weight_bytes() == 0 && gpu.has(Feature::st_async);
+  const bool may_split =
+      tile.consumers == 1 && !feed.normalizes && epilogue.weight_bytes() == 0 && gpu.has(Feature::st_async);
   if (split > feed.steps || (split > 1 && !may_split)) return std::nullopt;
   WgmmaGrid grid{split, multicast, ceil_div(feed.m_tiles, tile.all_m_tiles()), epilogue.column_tiles(tile.columns)};
   const int64_t places = int64_t{gpu.multiprocessors} * tile.blocks_per_sm;
@@ -163,6 +172,8 @@ LaunchShape WgmmaConfig::add_to(KernelBuilder& kernel, const WgmmaOperands& oper
   const int deep = grid.split * down;
   kernel.code(across * deep > 1 ? fmt::format("#define CLUSTER __cluster_dims__({}, 1, {})\n", across, deep)
                                 : "#define CLUSTER\n");
+  if (tile.spans_ahead > 0) kernel.code(fmt::format("#define SPANS_AHEAD {}\n", tile.spans_ahead));
+  if (feed.normalizes) kernel.code("#define NORMALIZES\n");
   kernel.code(wgmma_function(tile.columns, operands));
   LaunchShape shape{{grid.column_tiles, grid.persistent_blocks / down, deep},
                     tile.consumer_threads() + tile.producer_threads,
@@ -175,7 +186,7 @@ std::vector<WgmmaConfig> wgmma_configs(const WgmmaFeed& feed, const TileEpilogue
   std::vector<WgmmaConfig> configs;
   for (const int columns : epilogue.tile_widths({16, 32, 48, 64, 80, 96, 128, 160, 192, 256})) {
     for (const WgmmaTile& layout : warp_layouts) {
-      const std::optional<WgmmaTile> tile = fit_registers(layout, columns, epilogue);
+      const std::optional<WgmmaTile> tile = fit_registers(feed, layout, columns, epilogue);
       using enum Multicast;
       for (const auto& [split, multicast] : {std::pair{1, none}, {2, none}, {4, none}, {1, a}, {1, b}}) {
         const std::optional<WgmmaGrid> grid = tile ? fit_grid(feed, *tile, split, multicast, epilogue) : std::nullopt;

@@ -26,6 +26,7 @@ struct WgmmaFeed {
   int overread = 0;      ///< bytes past the last stage that an instruction may read
   int64_t m_tiles = 0;
   int64_t input_bytes = 0, results = 0;  ///< of the whole product
+  bool normalizes = false;               ///< see kernels/row_deviations.cuh
   bool has_weights = true;               ///< whether all tiles of the same columns have the same right operand
 
   /// The bytes of one column of the right operand in the first `count` steps.
@@ -39,6 +40,7 @@ struct WgmmaTile {
   int columns = 0;
   int producer_threads = 64;
   bool fetches_early = false;  ///< whether the epilogue's operands are loaded ahead of the products
+  int spans_ahead = 0;         ///< if not 0, only those of so many spans of 32 columns are
 
   int all_m_tiles() const { return warpgroups * m_tiles; }
   int consumer_threads() const { return consumers * warpgroups * 128; }

@@ -50,6 +50,7 @@ std::vector<PixelFetch> pixel_fetches(const TensorCoreConv& conv) {
     feed.m_tiles = ceil_div(sizes.pixels(), 64);
     feed.input_bytes = conv.step.input.count() * conv.operand_bytes();
     feed.results = sizes.pixels() * sizes.filters;
+    feed.normalizes = conv.fused.normalized != nullptr;
     return feed;
   };
   // Pooling needs square patches.
@@ -148,6 +149,7 @@ LaunchSpec wgmma_launch(const PixelFetch& fetch, const WgmmaConfig& config, Tens
   kernel.divisor("patches_x", fetch.patches_x);
   kernel.divisor("patches_y", fetch.patches_y);
   kernel.direction();
+  if (conv.fused.normalized) kernel.real("epsilon", conv.fused.normalized->epsilon);
   if (conv.next() != nullptr)
     kernel.code(wgmma_function(conv.next()->piece_width(), {.int8 = int8, .a_in_registers = true}));
   return kernel.finish("wgmma_conv.cuh", shape);

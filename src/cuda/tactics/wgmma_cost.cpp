@@ -23,8 +23,9 @@ double WgmmaConfig::cost(const TileEpilogue& epilogue) const {
   const double rows = steps * tile.all_m_tiles() * feed.m_tile_bytes / feed.row_bytes;
   const double b_bytes = share * real(feed.column_bytes(feed.steps)) * tile.columns;
   const double copied = rows * mean_row_bytes + (memory.resident() ? 0 : b_bytes);
+  const double a_reads = feed.normalizes ? 2 * c.wgmma_a_read : c.wgmma_a_read;
   const double tensor = std::max(products * tile.columns * c.wgmma_column,
-                                 products * (c.wgmma_a_read + tile.columns / 4.0) + copied / c.shared_write_rate);
+                                 products * (a_reads + tile.columns / 4.0) + copied / c.shared_write_rate);
   const double a_share = grid.multicast == Multicast::a ? 0.5 : 1, b_share = grid.multicast == Multicast::b ? 0.5 : 1;
   const double fetched = a_share * rows * mean_row_bytes + (memory.resident() ? 0 : b_share * b_bytes);
   const double copies = std::max(a_share * rows * c.tma_row, fetched / c.l2_rate_per_sm);
