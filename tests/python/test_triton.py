@@ -1,5 +1,6 @@
 """The Triton backend, in the server of nvidia-pytriton, with tritonclient."""
 
+import base64
 import importlib.util
 import os
 import socket
@@ -229,6 +230,32 @@ def test_shared_memory_that_is_too_small_fails_alone(server):
     finally:
         server.client().unregister_system_shared_memory()
         shared_memory.destroy_shared_memory_region(region)
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="it needs a GPU")
+@pytest.mark.parametrize("requests", [1, 2])
+def test_tensors_may_be_in_cuda_shared_memory(server, requests):
+    cupy = pytest.importorskip("cupy")
+    name, x = f"cuda_{requests}", noise(4, 3, 8, 8)
+    server.load(name, NETWORK, f"{IN_FOURS} {SMALL}")
+    with cupy.cuda.using_allocator(None):  # a handle stands for a whole allocation
+        arrays = {"x": cupy.asarray(x), "y": cupy.zeros((4, 8, 8, 8), "f")}
+    cupy.cuda.runtime.deviceSynchronize()
+    for key, array in arrays.items():
+        handle = base64.b64encode(cupy.cuda.runtime.ipcGetMemHandle(array.data.ptr))
+        server.client().register_cuda_shared_memory(key, handle, 0, array.nbytes)
+
+    def infer(index):
+        tensors = {"x": grpc.InferInput("x", [4 // requests, 3, 8, 8], "FP32"), "y": grpc.InferRequestedOutput("y")}
+        for key, tensor in tensors.items():
+            tensor.set_shared_memory(key, arrays[key].nbytes // requests, arrays[key].nbytes // requests * index)
+        server.client().infer(name, [tensors["x"]], outputs=[tensors["y"]])
+
+    try:
+        assert [answer.exception() for answer in at_once([(infer, i) for i in range(requests)])] == [None] * requests
+        assert_same([arrays["y"].get()], expected(NETWORK, {"x": x})[:1])
+    finally:
+        server.client().unregister_cuda_shared_memory()
 
 
 REFUSED = {
