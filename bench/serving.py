@@ -48,6 +48,11 @@ def send(port: int, request: object, seconds: float, most: float) -> None:
         sent += 1
 
 
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextlib.contextmanager
 def serve(options: argparse.Namespace, on_gpu: bool) -> Iterator[tuple[int, int]]:
     """Gives the server's port and process."""
@@ -64,11 +69,13 @@ def serve(options: argparse.Namespace, on_gpu: bool) -> Iterator[tuple[int, int]
         command += ["--http-address=127.0.0.1", f"--http-port={port}", "--allow-grpc=false", "--allow-metrics=false"]
         with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
             try:
-                while "Started HTTPService" not in log.read_text():
+                while not listens(port):
                     if server.poll() is not None:
                         raise RuntimeError(log.read_text()[-2000:])
                     time.sleep(0.1)
                 yield port, server.pid
+            except OSError as error:
+                raise RuntimeError(f"the server's status is {server.poll()}: {log.read_text()[-600:]}") from error
             finally:
                 server.kill()
 

@@ -34,6 +34,11 @@ def free_port():
         return spare.getsockname()[1]
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Server:
     def __init__(self, folder):
         self.models, self.log = folder / "models", folder / "log"
@@ -53,7 +58,7 @@ class Server:
 
     def wait_until_ready(self):
         deadline = time.monotonic() + 120
-        while "Started HTTPService" not in self.log.read_text():
+        while not all(map(listens, self.ports.values())):
             assert self.process.poll() is None and time.monotonic() < deadline, self.log.read_text()
             time.sleep(0.1)
 
