@@ -119,6 +119,9 @@ Planner::Planner(Recipe recipe, const Device& device, int threads)
 }
 
 void Planner::tune(const ProgressCallback& progress) {
+  if (device_.cuda && recipe_.needs_fp32 && recipe_.precision == Precision::automatic) {
+    log_note("the model has BF16 values, and runs in FP32 to keep their range; --precision fp16 is much faster");
+  }
   for (const Shapes& shapes : tuned_shapes(recipe_.inputs)) {
     tuned_[shapes] = plan_first_partition(shapes, {.effort = recipe_.effort, .progress = progress});
     merge_shapes(outputs_, tuned_[shapes]->model_outputs);

@@ -6,6 +6,8 @@ namespace kiln {
 namespace {
 
 constexpr size_t largest_merged_constant = 32;  // bytes
+/// Each attention layer makes its mask from its own list of positions, and equal masks should be computed once.
+constexpr size_t largest_merged_indices = 1 << 17;
 constexpr int most_passes = 64;
 
 bool is_needed(const Node& node, const std::vector<int>& uses) {
@@ -33,7 +35,8 @@ ValueId Rewriter::translated(ValueId old) {
 
 ValueId Rewriter::add_constant(Tensor constant) {
   KILN_ASSERT(constant);
-  if (constant.bytes() > largest_merged_constant) return graph_.add_constant(std::move(constant));
+  const size_t largest = constant.type() == DataType::int64 ? largest_merged_indices : largest_merged_constant;
+  if (constant.bytes() > largest) return graph_.add_constant(std::move(constant));
   const std::string key = to_string(type_of(constant)) + ':' + std::string(constant.data<char>(), constant.bytes());
   const auto [entry, is_new] = small_constants_.try_emplace(key);
   if (is_new) entry->second = graph_.add_constant(std::move(constant));

@@ -137,10 +137,15 @@ Calibrator::Record& Calibrator::record_for(const Value& value) {
 
 void Calibrator::observe(const Graph& graph, std::span<const ValueId> values, Tensors samples, int threads) {
   std::vector<Record*> records;
-  for (const ValueId id : values) records.push_back(&record_for(graph.value(id)));
+  for (const ValueId id : values) {
+    // Two linear layers may see one tensor in different shapes.
+    Record* record = &record_for(graph.value(id));
+    records.push_back(std::ranges::count(records, record) == 0 ? record : nullptr);
+  }
   parallel_for(
       std::ssize(values),
       [&](int64_t i) {
+        if (records[i] == nullptr) return;
         if (!records[i]->histograms.empty()) add_sample(records[i]->histograms, samples[i]);
         if (records[i]->linear) records[i]->linear->add(samples[i]);
       },

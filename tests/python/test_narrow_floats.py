@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from detectors import EXAMPLE, EXAMPLE_PICTURE
 from faulty_models import model_of, noise, saved
 from harness import kiln_json, run_model
 from model_runner import DEVICE, Runner, onnx_runtime
@@ -88,6 +89,21 @@ def test_bfloat16_keeps_its_range(size, tmp_path):
     np.testing.assert_array_equal(run_model(path, {"x": x.astype(np.float32)}, "--device", DEVICE)[0], y.astype("f4"))
     with pytest.raises(TypeError, match="bfloat16"):
         engine.run(x.view(np.uint16))
+
+
+def test_a_detector_with_bfloat16_inputs_and_outputs(tmp_path):
+    model = onnx.load(EXAMPLE)
+    [picture], [result] = model.graph.input, model.graph.output
+    model.graph.node.insert(0, helper.make_node("Cast", ["brief"], [picture.name], to=onnx.TensorProto.FLOAT))
+    model.graph.node.append(helper.make_node("Cast", [result.name], ["rounded"], to=onnx.TensorProto.BFLOAT16))
+    for port, name in ((picture, "brief"), (result, "rounded")):
+        port.name, port.type.tensor_type.elem_type = name, onnx.TensorProto.BFLOAT16
+    got, expected = (
+        kiln_json("detect", path, EXAMPLE_PICTURE, "--device", DEVICE, "--effort", 0)["detections"]
+        for path in (saved(model, tmp_path), EXAMPLE)
+    )
+    assert len(expected) > 0
+    np.testing.assert_allclose(*(sorted([d["class"], *d["box"]] for d in found) for found in (got, expected)), atol=4)
 
 
 def test_weights_that_are_stored_as_lists(tmp_path):

@@ -39,6 +39,8 @@ def _precision(network: INetworkDefinition, config: IBuilderConfig) -> _Precisio
     if network.get_flag(NetworkDefinitionCreationFlag.STRONGLY_TYPED):
         results = (layer._outputs[0] for layer in network if layer.type == LayerType.CONVOLUTION)
         return "fp16" if {tensor._facts()[0] for tensor in results} == {"float16"} else "fp32"
+    if config.get_flag(BuilderFlag.BF16):
+        return "auto"
     return "fp16" if config.get_flag(BuilderFlag.FP16) else "fp32"
 
 

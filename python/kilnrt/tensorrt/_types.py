@@ -36,6 +36,8 @@ class BuilderFlag(Enum):
     SPARSE_WEIGHTS = 8
     OBEY_PRECISION_CONSTRAINTS = 10
     PREFER_PRECISION_CONSTRAINTS = 11
+    FP8 = 16
+    BF16 = 17
 
 
 class NetworkDefinitionCreationFlag(Enum):

@@ -41,7 +41,7 @@ constexpr FlagGroup idle_flags[] = {
     {"workspace= memPoolSize= allocationStrategy=", "Kiln takes the memory that the model needs"},
     {"minShapesCalib= optShapesCalib= maxShapesCalib= calibProfile=", "ranges hold at every shape"},
     {"noTF32", "Kiln never uses TF32"},
-    {"fp8 int4", "Kiln has FP32, FP16 and INT8"},
+    {"fp8 int4", "Kiln multiplies in FP32, FP16 and INT8; a model's own FP8 quantizers are always applied"},
     {"layerOutputTypes= strictTypes directIO", "Kiln chooses how layers store their outputs"},
     {"timingCacheFile= noBuilderCache noCompilationCache errorOnTimingCacheMiss", "Kiln keeps its own cache"},
     {"avgTiming= minTiming= tacticSources= heuristic preview= sparsity= maxAuxStreams= maxTactics= "

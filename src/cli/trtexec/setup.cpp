@@ -115,8 +115,9 @@ void choose_int8_source(const Flags& flags, BuildOptions& options) {
 
 void constrain_layers(const Flags& flags, BuildOptions& options) {
   const std::string constraints = flags.has("precisionConstraints") ? flags.text("precisionConstraints") : "none";
-  const size_t strength =
-      with_context("--precisionConstraints", [&] { return index_of_choice(constraints, {"none", "prefer", "obey"}); });
+  const size_t strength = with_context("--precisionConstraints", [&] {
+    return index_of_choice(constraints, {"none", "prefer", "obey"});
+  });
   if (!flags.has("layerPrecisions")) return;
   if (strength == 0) return log_warning("--layerPrecisions is ignored without --precisionConstraints=prefer or obey.");
   for (const Item& item : flags.items("layerPrecisions")) {
@@ -189,7 +190,9 @@ void check_formats(const Flags& flags, const std::string& flag, const std::vecto
     with_context("--" + flag, [&] {
       return index_of_choice(format.name, {"fp32", "fp16", "bf16", "int8", "uint8", "int32", "int64", "bool"});
     });
-    const std::string type = format.name.starts_with("fp") ? "float" + format.name.substr(2) : format.name;
+    const std::string type = format.name.starts_with("fp") ? "float" + format.name.substr(2)
+                             : format.name == "bf16"       ? "bfloat16"
+                                                           : format.name;
     const std::vector<std::string_view> layouts = split(format.value, "+");
     if (type == name_of(tensors[index].type) && std::count(layouts.begin(), layouts.end(), "chw") > 0) continue;
     log_warning(fmt::format("--{} asks for {}:{}, but {} stays {} in the model's own layout.", flag, format.name,
