@@ -70,8 +70,7 @@ typedef struct kiln_engine_options {
   size_t fp32_layer_count;
   int64_t effort;
 } kiln_engine_options;
-#define KILN_ENGINE_OPTIONS_INIT \
-  { sizeof(kiln_engine_options), "auto", "auto", 0, 1, NULL, 0, NULL, NULL, 0, 1 }
+#define KILN_ENGINE_OPTIONS_INIT {sizeof(kiln_engine_options), "auto", "auto", 0, 1, NULL, 0, NULL, NULL, 0, 1}
 
 /** Fails for options with which no model could be built, such as a device that this machine lacks. */
 KILN_API kiln_error* kiln_engine_options_check(const kiln_engine_options* options);
@@ -101,8 +100,7 @@ typedef struct kiln_tensor_info {
   size_t bytes;                                     /**< 0 where a size varies */
   const int64_t *min_shape, *opt_shape, *max_shape; /**< of an input; else NULL */
 } kiln_tensor_info;
-#define KILN_TENSOR_INFO_INIT \
-  { sizeof(kiln_tensor_info), NULL, NULL, 0, NULL, 0, NULL, NULL, NULL }
+#define KILN_TENSOR_INFO_INIT {sizeof(kiln_tensor_info), NULL, NULL, 0, NULL, 0, NULL, NULL, NULL}
 
 KILN_API kiln_error* kiln_engine_input(const kiln_engine* engine, size_t index, kiln_tensor_info* info);
 KILN_API kiln_error* kiln_engine_output(const kiln_engine* engine, size_t index, kiln_tensor_info* info);
@@ -172,8 +170,7 @@ typedef struct kiln_detector_options {
   int32_t tile;     /**< above 0, a larger frame is also searched in overlapping squares of this side */
   int32_t multi_label;
 } kiln_detector_options;
-#define KILN_DETECTOR_OPTIONS_INIT \
-  { sizeof(kiln_detector_options), NULL, 0.25F, 0.45F, 300, 0, NULL, 0, 0 }
+#define KILN_DETECTOR_OPTIONS_INIT {sizeof(kiln_detector_options), NULL, 0.25F, 0.45F, 300, 0, NULL, 0, 0}
 
 /** Eight bits a sample. */
 enum { KILN_PIXELS_RGB, KILN_PIXELS_BGR, KILN_PIXELS_NV12, KILN_PIXELS_GREY, KILN_PIXELS_RGBA, KILN_PIXELS_BGRA };
@@ -193,7 +190,7 @@ typedef struct kiln_frame {
   int32_t matrix, range;
 } kiln_frame;
 #define KILN_FRAME_INIT \
-  { sizeof(kiln_frame), NULL, NULL, 0, 0, 0, KILN_PIXELS_RGB, 0, KILN_MATRIX_AUTOMATIC, KILN_RANGE_LIMITED }
+  {sizeof(kiln_frame), NULL, NULL, 0, 0, 0, KILN_PIXELS_RGB, 0, KILN_MATRIX_AUTOMATIC, KILN_RANGE_LIMITED}
 
 typedef struct kiln_keypoint {
   float x, y;
@@ -219,8 +216,7 @@ typedef struct kiln_detection {
   const uint32_t* mask_runs;
   size_t mask_run_count;
 } kiln_detection;
-#define KILN_DETECTION_INIT \
-  { sizeof(kiln_detection), NULL, 0, 0, 0, 0, 0, 0, NULL, NULL, 0, NULL, 0 }
+#define KILN_DETECTION_INIT {sizeof(kiln_detection), NULL, 0, 0, 0, 0, 0, 0, NULL, NULL, 0, NULL, 0}
 
 /** `options` may be NULL. */
 KILN_API kiln_error* kiln_detector_create(const kiln_engine* engine, const kiln_detector_options* options,

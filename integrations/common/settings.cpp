@@ -24,7 +24,7 @@ std::vector<std::string> items_of(std::string_view text, std::string_view separa
 }
 
 /// "images:1x3x640x640,sizes:1x2". A name may hold colons, as TensorFlow's do.
-void read_shapes(std::string_view text, Shape ShapeRange::*bound, std::map<std::string, ShapeRange>& shapes) {
+void read_shapes(std::string_view text, Shape ShapeRange::* bound, std::map<std::string, ShapeRange>& shapes) {
   for (const std::string_view item : items_of(text, ",")) {
     const size_t cut = item.find_last_of(":=");
     const std::string name(cut == std::string_view::npos ? "" : without_spaces(item.substr(0, cut)));

@@ -178,8 +178,7 @@ void Autotuner::decide(Search& search, const Kernels& kernels) {
 
 void Autotuner::run_round(std::vector<Search>& searches) {
   const auto count = static_cast<int64_t>(searches.size());
-  parallel_for(
-      count, [&](int64_t i) { fill_shortlist(searches[i]); }, times() ? 0 : 1);
+  parallel_for(count, [&](int64_t i) { fill_shortlist(searches[i]); }, times() ? 0 : 1);
   std::vector<const LaunchSpec*> launches;
   for (const Search& search : searches) {
     for (const Implementation& entry : search.shortlist) {

@@ -130,7 +130,7 @@ void note_symbols(Symbols& symbols, const onnx::ValueInfo& input, const ShapeRan
 
 std::string input_label(const std::string& name) { return fmt::format("input \"{}\"", name); }
 
-Shapes shapes_at(const Profile& profile, Shape ShapeRange::*bound) {
+Shapes shapes_at(const Profile& profile, Shape ShapeRange::* bound) {
   Shapes shapes;
   for (const TensorInfo& input : profile) shapes.push_back(input.range.*bound);
   return shapes;

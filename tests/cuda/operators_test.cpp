@@ -57,52 +57,29 @@ ValueId attention(Net& net, ValueId x) {
 
 std::vector<GraphCase> operator_extremes() {
   const std::map<std::string, std::function<Values(Net&)>> cases = {
-      {"nms_at_thresholds",
-       [](Net& net) {
-         return suppression(net, {50, 200, false, 5, 0.5F}, {3, 301, 3});
-       }},
+      {"nms_at_thresholds", [](Net& net) { return suppression(net, {50, 200, false, 5, 0.5F}, {3, 301, 3}); }},
       {"nms_past_thresholds_in_rounds",
-       [](Net& net) {
-         return suppression(net, {1500, 5000, false, -3, 0.5F, false, 1}, {2, 1500, 5});
-       }},
+       [](Net& net) { return suppression(net, {1500, 5000, false, -3, 0.5F, false, 1}, {2, 1500, 5}); }},
       {"nms_limited_in_each_class",
        [](Net& net) {
          return suppression(net, {900, 400, true, 0, 0.25F, false, 0, false, 1, 1, -1}, {2, 1200, 4}, 4);
        }},
       {"nms_of_more_than_are_listed",
-       [](Net& net) {
-         return suppression(net, {100, 3000, false, -9, 0.1F, true, -1, true}, {1, 3400, 80});
-       }},
-      {"nms_of_nothing",
-       [](Net& net) {
-         return suppression(net, {7, 50, false, 10, 0.5F}, {2, 33, 2});
-       }},
-      {"top_k_of_many",
-       [](Net& net) {
-         return net.graph.add_multi(TopK{1, 300}, {net.input({2, 24000})});
-       }},
+       [](Net& net) { return suppression(net, {100, 3000, false, -9, 0.1F, true, -1, true}, {1, 3400, 80}); }},
+      {"nms_of_nothing", [](Net& net) { return suppression(net, {7, 50, false, 10, 0.5F}, {2, 33, 2}); }},
+      {"top_k_of_many", [](Net& net) { return net.graph.add_multi(TopK{1, 300}, {net.input({2, 24000})}); }},
       {"top_k_of_ties",
-       [](Net& net) {
-         return net.graph.add_multi(TopK{0, 999, false}, {whole_numbers(net, {8400, 2}, 2)});
-       }},
+       [](Net& net) { return net.graph.add_multi(TopK{0, 999, false}, {whole_numbers(net, {8400, 2}, 2)}); }},
       {"long_rows",
        [](Net& net) -> Values {
          const ValueId x = net.input({3, 5000, 5});
          return {net.graph.add(Softmax{1}, {x}), net.graph.add(Normalize{{1, 2}, 1e-5F}, {x}),
                  net.graph.add(ArgExtreme{1}, {x}), build::reduce(net.graph, Reduce::Kind::max, x, {0, 1, 2})};
        }},
-      {"pools_on_a_large_map",
-       [](Net& net) -> Values {
-         return {pooled(net, {2, 8, 45, 141}, true)};
-       }},
-      {"pools_side_by_side",
-       [](Net& net) -> Values {
-         return {pooled(net, {3, 8, 20, 20}, false)};
-       }},
+      {"pools_on_a_large_map", [](Net& net) -> Values { return {pooled(net, {2, 8, 45, 141}, true)}; }},
+      {"pools_side_by_side", [](Net& net) -> Values { return {pooled(net, {3, 8, 20, 20}, false)}; }},
       {"attention",
-       [](Net& net) -> Values {
-         return {net.conv(attention(net, net.conv(net.input({2, 8, 12, 14}), 16)), 8)};
-       }},
+       [](Net& net) -> Values { return {net.conv(attention(net, net.conv(net.input({2, 8, 12, 14}), 16)), 8)}; }},
       {"scatters_that_collide",
        [](Net& net) -> Values {
          const ValueId x = net.input({7, 9, 5});
@@ -110,10 +87,7 @@ std::vector<GraphCase> operator_extremes() {
          return {net.graph.add(ScatterND{}, {x, indices({300, 2}), net.input({300, 5})}),
                  net.graph.add(ScatterElements{1}, {x, indices({6, 40, 5}), net.input({6, 40, 5})})};
        }},
-      {"running_sums",
-       [](Net& net) -> Values {
-         return {net.graph.add(Cumulative{1}, {net.input({3, 37, 5})})};
-       }},
+      {"running_sums", [](Net& net) -> Values { return {net.graph.add(Cumulative{1}, {net.input({3, 37, 5})})}; }},
       {"regions", [](Net& net) -> Values {
          const Values inputs{net.conv(net.input({2, 8, 11, 9}), 16), whole_numbers(net, {9, 4}, 20),
                              whole_numbers(net, {9}, 1, DataType::int64)};

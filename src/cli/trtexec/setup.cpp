@@ -115,9 +115,8 @@ void choose_int8_source(const Flags& flags, BuildOptions& options) {
 
 void constrain_layers(const Flags& flags, BuildOptions& options) {
   const std::string constraints = flags.has("precisionConstraints") ? flags.text("precisionConstraints") : "none";
-  const size_t strength = with_context("--precisionConstraints", [&] {
-    return index_of_choice(constraints, {"none", "prefer", "obey"});
-  });
+  const size_t strength =
+      with_context("--precisionConstraints", [&] { return index_of_choice(constraints, {"none", "prefer", "obey"}); });
   if (!flags.has("layerPrecisions")) return;
   if (strength == 0) return log_warning("--layerPrecisions is ignored without --precisionConstraints=prefer or obey.");
   for (const Item& item : flags.items("layerPrecisions")) {

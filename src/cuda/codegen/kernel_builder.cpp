@@ -45,9 +45,8 @@ std::string float_literal(float value) {
 
 Constant constant_of(const Tensor& data) {
   const std::string_view bytes(data.data<char>(), data.bytes());
-  return {digest_of(bytes), static_cast<int64_t>(bytes.size()), [data, bytes] {
-            return Blob{bytes, std::make_shared<Tensor>(data)};
-          }};
+  return {digest_of(bytes), static_cast<int64_t>(bytes.size()),
+          [data, bytes] { return Blob{bytes, std::make_shared<Tensor>(data)}; }};
 }
 
 KernelBuilder::KernelBuilder(const StepContext& context) : context_(context) {

@@ -60,9 +60,8 @@ LaunchSpec make_map(const Formula& formula, const StepContext& context, bool sin
   Walk walk = elements;
   walk.step_by(width);
   walk.write("element", kernel);
-  add_formula(formula, kernel, [&](size_t track) {
-    return Shape{elements.inner_stride(track), elements.packs(track, width) ? 1 : 0};
-  });
+  add_formula(formula, kernel,
+              [&](size_t track) { return Shape{elements.inner_stride(track), elements.packs(track, width) ? 1 : 0}; });
   kernel.constant("PACKS", packs);
   return kernel.finish("map.cuh", thread_for_each(ceil_div(walk.count(), packs), kernel));
 }
