@@ -59,7 +59,7 @@ typedef struct kiln_shape_range {
 typedef struct kiln_engine_options {
   size_t size;
   const char* device;    /**< "auto", "cpu", "cuda" or "cuda:N" */
-  const char* precision; /**< for an ONNX file: "auto", "fp32", "fp16" or "int8" */
+  const char* precision; /**< for an ONNX file: "auto", "fp32", "fp16", "bf16" or "int8" */
   int32_t threads;       /**< 0: as many as the process may use */
   int32_t rebuild;       /**< whether to build anew from the recipe when no stored plan fits */
   /* The rest are for an ONNX file, and are those of `kiln build`. */

@@ -13,8 +13,8 @@
 // The options and descriptions that "kiln/engine.h" takes and gives: plain data, with no code behind it.
 namespace kiln {
 
-/// `automatic` is INT8 for a quantized model, else FP16 on a GPU and FP32 on a CPU.
-enum class Precision { automatic, fp32, fp16, int8 };
+/// `automatic` is INT8 for a quantized model, else FP16 on a GPU and FP32 on a CPU. `bf16` is for CPUs that have it.
+enum class Precision { automatic, fp32, fp16, int8, bf16 };
 
 /// The shapes that an input may take, and the one to tune for.
 struct ShapeRange {
@@ -94,7 +94,7 @@ struct TensorInfo {
 struct LayerInfo {
   std::string name;
   std::string op;
-  std::string precision;           ///< "fp32", "fp16" or "int8"
+  std::string precision;           ///< "fp32", "fp16", "bf16" or "int8"
   std::string tactic;              ///< "reference" where the plain evaluator runs the layer
   std::int64_t flops = 0;          ///< twice the multiply-adds of the plain algorithm
   std::int64_t bytes = 0;          ///< read and written, each element once

@@ -46,7 +46,7 @@ def build(
     device: str = "auto",
     target: str | None = None,
     cuda_major: int | None = None,
-    precision: Literal["auto", "fp32", "fp16", "int8"] = "auto",
+    precision: Literal["auto", "fp32", "fp16", "bf16", "int8"] = "auto",
     shape: Shapes | None = None,
     min_shape: Shapes | None = None,
     max_shape: Shapes | None = None,

@@ -34,7 +34,7 @@ constexpr std::string_view spellings(Head) {
 constexpr std::string_view spellings(Interpolation) { return "linear, cubic, linear-antialiased, cubic-antialiased"; }
 constexpr std::string_view spellings(NmsForm) { return "efficient, batched, standard"; }
 constexpr std::string_view spellings(PixelFormat) { return "rgb, bgr, nv12, grey, rgba, bgra"; }
-constexpr std::string_view spellings(Precision) { return "auto, fp32, fp16, int8"; }
+constexpr std::string_view spellings(Precision) { return "auto, fp32, fp16, int8, bf16"; }
 constexpr std::string_view spellings(ResizeMode) {
   return "letterbox, letterbox-top-left, stretch, letterbox-stride, short-side, center-crop";
 }

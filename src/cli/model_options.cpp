@@ -67,7 +67,7 @@ void ModelOptions::declare_device(Options& options) {
 
 void ModelOptions::declare_build(Options& options) {
   options.begin_group("Building");
-  add_for_build(options, "--precision P", "auto (default), fp32, fp16 or int8",
+  add_for_build(options, "--precision P", "auto (default), fp32, fp16, bf16 or int8",
                 [this](auto& text) { build.precision = parse_choice<Precision>(text); });
   const auto add_shape = [&](const std::string& name, const char* help, Shape ShapeRange::* bound) {
     add_for_build(options, name + " [NAME=]SHAPE", help, [this, bound](const std::string& text) {

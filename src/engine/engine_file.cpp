@@ -46,7 +46,7 @@ void require(bool condition) {
   if (!condition) fail("it holds a value that cannot be");
 }
 
-bool is_known(Precision precision) { return precision >= Precision::automatic && precision <= Precision::int8; }
+bool is_known(Precision precision) { return precision >= Precision::automatic && precision <= Precision::bf16; }
 
 void validate(const Summary& summary) {
   const ModelInfo& info = summary.info;

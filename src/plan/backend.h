@@ -15,7 +15,7 @@ struct Node;
 
 /// How a backend wants its plans made.
 struct PlanTraits {
-  /// Keep activations between convolutions in float16.
+  /// Keep activations between convolutions in `half_type`.
   bool half = false;
   /// In bytes: pad the channels of a convolution's input so that each pixel starts on a multiple.
   int pixel_alignment = 1;
@@ -26,6 +26,7 @@ struct PlanTraits {
   bool splits_upsampling = false;
   /// Under `half`, the nodes that compute and keep their results in float32 all the same.
   std::function<bool(const Node&)> needs_float32;
+  DataType half_type = DataType::float16;  ///< or bfloat16
 };
 
 /// A plan made ready for a device: kernels chosen, weights packed, memory laid out. Immutable.
@@ -79,6 +80,7 @@ struct BackendOptions {
   bool half = false;     ///< arithmetic may be FP16
   bool dynamic = false;  ///< plans for other shapes will follow, and should need no new kernels
   int threads = 0;
+  bool bfloat16 = false;  ///< arithmetic may be BF16
 };
 
 struct CompileOptions {
@@ -105,6 +107,8 @@ class Backend {
   virtual std::vector<ExecutablePtr> restore(const Blob& saved) = 0;
   /// Why what was restored runs much slower than new plans would, or else nothing.
   virtual std::string drawback() const { return ""; }
+  /// A precision that was not asked for and is much faster on this device, or else `automatic`.
+  virtual Precision faster_precision() const { return Precision::automatic; }
 };
 
 }  // namespace kiln
