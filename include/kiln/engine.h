@@ -69,9 +69,14 @@ class KILN_API Context {
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
 
   /// Chooses the input shapes for enqueue(), time() and profile(), and plans for them now. Returns the output shapes.
-  /// A new context has the shapes that the engine was tuned for. A size that depends on data is -1, and only run()
-  /// takes a model that has one.
+  /// A new context has the shapes that the engine was tuned for. A size that depends on data is -1.
   std::vector<Shape> prepare(const std::vector<Shape>& input_shapes);
+  /// The largest shape of each output at the prepared shapes: what its buffer for enqueue() must hold. A size that has
+  /// no bound is -1, and only run() takes a model that has one.
+  std::vector<Shape> output_bounds();
+  /// The shapes that the last enqueue() or execute() gave, once its stream has ended. Each output is dense at its
+  /// shape.
+  std::vector<Shape> output_shapes();
 
   /// Runs on dense buffers in the engine's device memory, which may differ from call to call. A GPU engine queues the
   /// work on `stream`, a CUstream or cudaStream_t, and returns; a CPU engine returns when it is done.

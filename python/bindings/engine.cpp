@@ -4,6 +4,7 @@
 #include "arrays.h"
 #include "base/shape.h"
 #include "gpu.h"
+#include "kiln/plugins.h"
 #include "kiln/ranges.h"
 #include "options.h"
 
@@ -41,6 +42,14 @@ class ArrayContext {
 
   std::vector<Shape> prepare(const std::vector<Shape>& shapes) {
     return in_turn(mutex_, [&] { return context_.prepare(shapes); });
+  }
+
+  std::vector<Shape> output_bounds() {
+    return in_turn(mutex_, [&] { return context_.output_bounds(); });
+  }
+
+  std::vector<Shape> output_shapes() {
+    return in_turn(mutex_, [&] { return context_.output_shapes(); });
   }
 
   void enqueue(const nb::list& input_values, const nb::list& output_values, uintptr_t stream) {
@@ -158,6 +167,10 @@ void bind_engine(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> released;
   module.def("build", build_from);
   module.def("load", load_from);
+  module.def("load_plugin", [](const std::filesystem::path& library) {
+    return list_of(without_gil([&] { return load_plugin(library); }), text);
+  });
+  module.def("plugin_operators", [] { return list_of(plugin_operators(), text); });
   module.def("read_ranges", [](const std::filesystem::path& file) {
     return ranges_dict(without_gil([&] { return read_ranges(file); }));
   });
@@ -188,6 +201,8 @@ void bind_engine(nb::module_& module) {
       .def(nb::init<const Engine&>(), released)
       .def("run", &ArrayContext::run)
       .def("prepare", &ArrayContext::prepare)
+      .def("output_bounds", &ArrayContext::output_bounds)
+      .def("output_shapes", &ArrayContext::output_shapes)
       .def("enqueue", &ArrayContext::enqueue)
       .def("enqueue_addresses", &ArrayContext::enqueue_addresses)
       .def("time", &ArrayContext::time);

@@ -9,6 +9,7 @@ from ._engine import Context, Engine, LayerInfo, TensorInfo
 from ._messages import Error
 from ._options import Nms, Traits
 from ._pipeline import FrameResult, Pipeline, SourceStatus
+from ._plugins import load_plugin
 from ._tracker import Tracker, Tracking
 
 __version__: str = _core.version
@@ -38,6 +39,7 @@ __all__ = [
     "doctor",
     "fix",
     "load",
+    "load_plugin",
 ]
 
 # Pickles and tracebacks name the public module, so that the private ones are free to change.

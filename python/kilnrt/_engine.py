@@ -121,8 +121,16 @@ class Context:
         return self._core.run([dense(array, handle) for array in arrays], handle)
 
     def prepare(self, *shapes: Sequence[int]) -> list[Shape]:
-        """Plans for these input shapes ahead of use, and returns the output shapes."""
+        """Plans for these input shapes ahead of use, and returns the output shapes: -1 where the data decides."""
         return [tuple(shape) for shape in self._core.prepare(shapes)]
+
+    def output_bounds(self) -> list[Shape]:
+        """The largest shape of each output at the prepared shapes, which its array for `enqueue` must have."""
+        return [tuple(shape) for shape in self._core.output_bounds()]
+
+    def output_shapes(self) -> list[Shape]:
+        """The shapes that the last `enqueue` gave, once its stream has ended. Each output is dense at its shape."""
+        return [tuple(shape) for shape in self._core.output_shapes()]
 
     def enqueue(
         self,

@@ -164,6 +164,10 @@ std::vector<Shape> Context::prepare(const std::vector<Shape>& input_shapes) {
   return shapes;
 }
 
+std::vector<Shape> Context::output_bounds() { return prepare(state_->prepared.shapes); }
+
+std::vector<Shape> Context::output_shapes() { return prepare(state_->prepared.shapes); }
+
 void Context::enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
   const ForkGuard guard;
   state_->check();
