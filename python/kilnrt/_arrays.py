@@ -35,7 +35,8 @@ def numpy_type(name: str) -> np.dtype[Any]:
         return np.dtype(name)
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, name.replace("float8", "float8_")))
+    scalar: type[np.generic] = getattr(ml_dtypes, name.replace("float8", "float8_"))
+    return np.dtype(scalar)
 
 
 def stream_handle(stream: Stream) -> int:

@@ -39,6 +39,7 @@ def nodes_run(tmp_path):
     def count(model, *inputs, **options):
         settings = onnxruntime.SessionOptions()
         settings.enable_profiling, settings.profile_file_prefix = True, str(tmp_path / "profile")
+        settings.log_severity_level = 2  # warnings, which other tests turn off for the process
         session = session_for(model, settings, **options)
         for each in inputs:
             assert_same(session.run(None, each), expected(model, each), atol=1e-4)
