@@ -13,6 +13,12 @@ job_count() {
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((gigabytes < 1 ? 1 : gigabytes < $(nproc) ? gigabytes : $(nproc)))}"
 }
 
+# alone COMMAND... waits until no other script of this checkout is installing.
+alone() {
+  mkdir -p build
+  { flock 8 && "$@" 8>&-; } 8>build/install.lock
+}
+
 # install_packages NAME... installs those that are missing. Without apt, CMake will name what it cannot find.
 install_packages() {
   command -v apt-get >/dev/null || return 0
@@ -25,8 +31,8 @@ install_packages() {
   ((EUID == 0)) || as_root=(sudo)
   local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3
     -o DPkg::Lock::Timeout=120)
-  "${apt[@]}" update || true # one broken source need not matter
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null || {
+  alone "${apt[@]}" update || true # one broken source need not matter
+  alone "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null || {
     echo "error: cannot install them. As root, run: apt-get install ${missing[*]}" >&2
     return 1
   }
@@ -40,13 +46,16 @@ configure() {
   cmake -S . -B "$folder" --log-level=WARNING "$@" >/dev/null
 }
 
+fill_venv() {
+  cmp -s tests/requirements.txt .venv/requirements.txt && return
+  echo "Installing tests/requirements.txt into .venv"
+  python3 -m venv .venv
+  "$python" -m pip install --quiet --disable-pip-version-check --no-compile --retries 8 -r tests/requirements.txt
+  cp tests/requirements.txt .venv/
+}
+
 # Sets $python to $KILN_PYTHON, or else to an environment in .venv that has tests/requirements.txt.
 prepare_python() {
   python=${KILN_PYTHON:-$PWD/.venv/bin/python}
-  if [[ -z ${KILN_PYTHON:-} ]] && ! cmp -s tests/requirements.txt .venv/requirements.txt; then
-    echo "Installing tests/requirements.txt into .venv"
-    python3 -m venv .venv
-    "$python" -m pip install --quiet --disable-pip-version-check --no-compile --retries 8 -r tests/requirements.txt
-    cp tests/requirements.txt .venv/
-  fi
+  [[ -n ${KILN_PYTHON:-} ]] || alone fill_venv
 }
