@@ -26,6 +26,8 @@ kiln_plugin(triton triton_kiln backends/kiln)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(triton_kiln PRIVATE nlohmann_json::nlohmann_json)
 
+add_subdirectory(tensorrt)
+
 # A wheel holds no links, so the library goes in under the name that the plugins ask for.
 install(FILES $<TARGET_FILE:kiln_shared> RENAME $<TARGET_SONAME_FILE_NAME:kiln_shared> DESTINATION kilnrt
         COMPONENT wheel EXCLUDE_FROM_ALL)

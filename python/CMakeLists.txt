@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(kilnrt_core STABLE_ABI NB_SUPPRESS_WARNINGS PROTECT_STACK NB_DOMAIN kilnrt ${sources})
-target_link_libraries(kilnrt_core PRIVATE kiln_pipeline kiln_doctor kiln_engine)
+target_link_libraries(kilnrt_core PRIVATE kiln_pipeline kiln_doctor kiln_compat)
 target_compile_definitions(kilnrt_core PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 # Nothing but the module's entry point is exported, so nothing can clash with another extension.
 target_link_options(kilnrt_core PRIVATE LINKER:--exclude-libs,ALL)

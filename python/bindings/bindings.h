@@ -27,7 +27,7 @@ void bind_doctor(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_gpu(nb::module_& module);
-void bind_model(nb::module_& module);
+void bind_tensorrt(nb::module_& module);
 
 template <class Work>
 auto without_gil(const Work& work) {

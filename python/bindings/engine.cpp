@@ -67,17 +67,6 @@ class ArrayContext {
     });
   }
 
-  /// At the prepared shapes. `addresses` are those of the inputs, and then of the outputs.
-  void enqueue_addresses(const std::vector<uintptr_t>& addresses, uintptr_t stream, bool wait) {
-    std::vector<const void*> inputs;
-    std::vector<void*> outputs;
-    for (const uintptr_t address : addresses) {
-      inputs.size() < inputs_.size() ? inputs.push_back(as_pointer(address)) : outputs.push_back(as_pointer(address));
-    }
-    in_turn(mutex_,
-            [&] { (context_.*(wait ? &Context::execute : &Context::enqueue))(inputs, outputs, as_pointer(stream)); });
-  }
-
   std::vector<double> time(int runs) {
     return in_turn(mutex_, [&] { return context_.time(runs); });
   }
@@ -174,11 +163,6 @@ void bind_engine(nb::module_& module) {
   module.def("read_ranges", [](const std::filesystem::path& file) {
     return ranges_dict(without_gil([&] { return read_ranges(file); }));
   });
-  module.def("parse_ranges", [](const nb::bytes& content) {
-    const std::string_view bytes(content.c_str(), content.size());
-    return ranges_dict(without_gil([&] { return parse_ranges(bytes); }));
-  });
-  module.def("format_calibration_cache", format_calibration_cache, released);
 
   nb::class_<Engine>(module, "Engine")
       .def("save", &Engine::save, released)
@@ -204,7 +188,6 @@ void bind_engine(nb::module_& module) {
       .def("output_bounds", &ArrayContext::output_bounds)
       .def("output_shapes", &ArrayContext::output_shapes)
       .def("enqueue", &ArrayContext::enqueue)
-      .def("enqueue_addresses", &ArrayContext::enqueue_addresses)
       .def("time", &ArrayContext::time);
 }
 

@@ -1,50 +1,12 @@
 #include "gpu.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "arrays.h"
-#include "cuda/backend.h"
+#include "cuda/runtime/caller_context.h"
 
 namespace kiln::python {
 namespace {
-
-cuda::Handle current_context() {
-  static const cuda::DriverCall<cuda::Handle*> get_context("cuCtxGetCurrent");
-  cuda::Handle context = nullptr;
-  get_context.attempt(&context);
-  return context;
-}
-
-/// The GPU that this thread's CUDA calls go to; nothing on a machine without one.
-Place current_gpu() {
-  if (!cuda_unavailable_reason().empty()) return {};
-  int ordinal = 0;
-  return current_context() != nullptr && cuda::driver().context_device.attempt(&ordinal) == 0 ? ordinal : 0;
-}
-
-bool has_foreign_context() {
-  const Place gpu = current_gpu();
-  return gpu && current_context() != nullptr && current_context() != cuda::Device::open(*gpu).context;
-}
-
-nb::object read_address(uintptr_t address, const std::string& type, const Shape& shape, Place place) {
-  if (address == 0) fail("the address is null");
-  Tensor tensor(type_named(type), shape);
-  if (place) {
-    const cuda::DeviceScope scope(cuda::Device::open(*place));
-    cuda::driver().copy_to_host(tensor.data(), address, tensor.bytes(), nullptr);
-    cuda::driver().synchronize_stream(nullptr);
-  } else {
-    std::memcpy(tensor.data(), as_pointer(address), tensor.bytes());
-  }
-  return to_numpy(std::move(tensor));
-}
-
-void record_event(int gpu, uintptr_t event, uintptr_t stream) {
-  const cuda::DeviceScope scope(cuda::Device::open(gpu));
-  cuda::driver().record_event(as_pointer(event), as_pointer(stream));
-}
 
 /// DLPack calls the default stream 1.
 void* stream_named(uintptr_t number) { return as_pointer(number == 1 ? 0 : number); }
@@ -101,10 +63,7 @@ void bind_gpu(nb::module_& module) {
   nb::class_<DeviceArray>(module, "DeviceArray")
       .def("__dlpack__", &DeviceArray::dlpack)
       .def("__dlpack_device__", [](const DeviceArray& self) { return self.array.attr("__dlpack_device__")(); });
-  module.def("current_gpu", current_gpu);
-  module.def("has_foreign_context", has_foreign_context);
-  module.def("read_address", read_address, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
-  module.def("record_event", record_event);
+  module.def("current_gpu", cuda::current_gpu);
 }
 
 }  // namespace kiln::python

@@ -40,6 +40,6 @@ NB_MODULE(_core, module) {
   bind_doctor(module);
   bind_exchange(module);
   bind_gpu(module);
-  bind_model(module);
   bind_pipeline(module);
+  bind_tensorrt(module);
 }

@@ -4,7 +4,7 @@ find_package(nlohmann_json REQUIRED)
 # Commands register themselves, so their files are linked directly: a static library would drop them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(kiln ${sources})
-target_link_libraries(kiln PRIVATE kiln_pipeline kiln_media kiln_metrics kiln_doctor kiln_engine CLI11::CLI11
+target_link_libraries(kiln PRIVATE kiln_pipeline kiln_media kiln_metrics kiln_doctor kiln_compat CLI11::CLI11
                                    nlohmann_json::nlohmann_json)
 set_target_properties(kiln PROPERTIES BUILD_RPATH "$ORIGIN")
 

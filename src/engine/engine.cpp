@@ -5,7 +5,6 @@
 #include "engine/state.h"
 #include "heads/exporters.h"
 #include "onnx/file.h"
-#include "ops/linear_input.h"
 
 namespace kiln {
 namespace {
@@ -68,13 +67,7 @@ const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs(
 
 const std::map<std::string, std::string>& Engine::metadata() const { return state_->recipe().metadata; }
 
-Ranges Engine::ranges() const {
-  Ranges ranges;
-  for (const auto& [name, range] : state_->recipe().ranges) {
-    if (range.whole > 0) ranges.try_emplace(tensor_behind(name), range.whole);
-  }
-  return ranges;
-}
+Ranges Engine::ranges() const { return state_->recipe().whole_ranges(); }
 
 std::vector<LayerInfo> Engine::layers() const { return layers_of(*state_->opt_partition()); }
 

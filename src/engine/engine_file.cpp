@@ -23,9 +23,11 @@ struct EngineSchema {
   static void fields(Stored& archive, LayerInfo& x) { archive(x.name, x.op, x.precision, x.tactic, x.flops, x.bytes); }
   static void fields(Stored& archive, ChannelRange& x) { archive(x.largest, x.lowest, x.mean); }
   static void fields(Stored& archive, TensorRange& x) { archive(x.whole, x.channels); }
+  static void fields(Stored& archive, LayerPin& x) { archive(x.pattern, x.precision); }
+  static void fields(Stored& archive, PortLayout& x) { archive(x.format, x.channels); }
   static void fields(Stored& archive, Recipe& x) {
     archive(x.precision, x.needs_fp32, x.effort, x.ranges, x.float_layers);
-    archive.appended(x.fp32_layers);
+    archive.appended(x.fp32_layers, x.pins, x.profiles, x.layouts);
   }
   static void fields(Stored& archive, Summary& x) {
     ModelInfo& info = x.info;
@@ -61,6 +63,7 @@ void validate(const Summary& summary) {
 
 void validate(const Recipe& recipe) {
   require(is_known(recipe.precision) && recipe.effort >= 0 && recipe.effort <= most_effort);
+  for (const LayerPin& pin : recipe.pins) require(is_known(pin.precision));
   const auto is_range = [](float range) { return std::isfinite(range) && range >= 0; };
   for (const auto& [name, range] : recipe.ranges) {
     require(is_range(range.whole));
@@ -100,6 +103,12 @@ Recipe EngineFile::recipe() const {
   auto recipe = decoded<Recipe>(container_.section(options_tag).bytes, options_tag);
   recipe.inputs = summary_.info.inputs;
   recipe.metadata = summary_.info.metadata;
+  with_context("the engine file's profiles are faulty", [&] {
+    for (const Shapes& shapes : recipe.profiles.empty() ? std::vector<Shapes>() : recipe.tuned_shapes()) {
+      check_shapes(recipe.inputs, shapes);
+    }
+    require(recipe.tuned_shapes()[0] == opt_shapes(recipe.inputs));
+  });
   if (container_.has(model_tag)) recipe.onnx = [container = container_] { return container.section(model_tag); };
   return recipe;
 }

@@ -73,6 +73,7 @@ void adopt_model(Recipe& recipe, onnx::Model model, const BuildOptions& options)
   ResolvedProfile profile = profile_for(model, wanted_shapes(options, recipe.inputs), recipe.metadata);
   for (const std::string& note : profile.notes) log_note("{}", note);
   recipe.inputs = std::move(profile.inputs);
+  if (!options.shapes.empty()) recipe.profiles.clear();
 
   const std::map<std::string, Shape> shapes = by_name(recipe.inputs, opt_shapes(recipe.inputs));
   if (!options.outputs.empty()) select_outputs(model.graph, options.outputs);

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "engine/pins.h"
 #include "engine/weight_check.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
@@ -115,14 +116,14 @@ Planner::Planner(Recipe recipe, const Device& device, int threads)
       backend_(make_backend(device, options_)),
       recent_(most_recent_partitions),
       recent_later_(most_recent_partitions) {
-  for (const Shapes& shapes : tuned_shapes(recipe_.inputs)) tuned_[shapes] = nullptr;
+  for (const Shapes& shapes : recipe_.tuned_shapes()) tuned_[shapes] = nullptr;
 }
 
 void Planner::tune(const ProgressCallback& progress) {
   if (device_.cuda && recipe_.needs_fp32 && recipe_.precision == Precision::automatic) {
     log_note("the model has BF16 values, and runs in FP32 to keep their range; --precision fp16 is much faster");
   }
-  for (const Shapes& shapes : tuned_shapes(recipe_.inputs)) {
+  for (const Shapes& shapes : recipe_.tuned_shapes()) {
     tuned_[shapes] = plan_first_partition(shapes, {.effort = recipe_.effort, .progress = progress});
     merge_shapes(outputs_, tuned_[shapes]->model_outputs);
   }
@@ -189,6 +190,9 @@ std::vector<std::string> Planner::fp32_layers() {
 PlanTraits Planner::traits() {
   PlanTraits traits = backend_->traits();
   traits.needs_float32 = std::not_fn(all_layers_but(fp32_layers()));
+  traits.computes_in_float32 = [this](const Node& node) {
+    return pinned_precision(recipe_.pins, node) == Precision::fp32;
+  };
   return traits;
 }
 
@@ -212,7 +216,7 @@ void Planner::restore(const Blob& plans, const Summary& summary) {
 
 std::string Planner::save() {
   std::vector<ExecutablePtr> executables;
-  for (const Shapes& shapes : tuned_shapes(recipe_.inputs)) {
+  for (const Shapes& shapes : recipe_.tuned_shapes()) {
     const PartitionPtr partition = first_partition(shapes);
     if (handed_on(*partition) == first_partition_outputs_) executables.push_back(partition->executable);
   }
@@ -265,7 +269,11 @@ Graph Planner::lowered(const Graph& imported) const {
   const PictureInput picture = device_.cuda ? PictureInput::raw : PictureInput::quantized;
   std::vector<std::string> float_layers = recipe_.float_layers;
   add_sources(float_layers, recipe_.fp32_layers);
-  return optimize(lower_to_int8(floats, recipe_.ranges, all_layers_but(float_layers), picture));
+  const auto allowed = [this, is_unlisted = all_layers_but(float_layers)](const Node& node) {
+    const Precision pinned = pinned_precision(recipe_.pins, node);
+    return is_unlisted(node) && (pinned == Precision::automatic || pinned == Precision::int8);
+  };
+  return optimize(lower_to_int8(floats, recipe_.ranges, allowed, picture));
 }
 
 Precision Planner::precision() const {

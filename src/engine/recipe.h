@@ -14,6 +14,18 @@ namespace kiln {
 
 constexpr int most_effort = 3;
 
+/// A precision for the ONNX nodes that match, and for them alone.
+struct LayerPin {
+  std::string pattern;
+  Precision precision = Precision::automatic;
+};
+
+/// Of an input or output that the model holds in one of TensorRT's formats, and under that format's own shape.
+struct PortLayout {
+  int32_t format = 0;
+  int64_t channels = 0;  ///< without padding
+};
+
 /// All that it takes to build an engine for any device.
 struct Recipe {
   /// Gives the repaired ONNX file, which a loaded engine reads only when it must. Null where it was left out.
@@ -25,9 +37,16 @@ struct Recipe {
   int effort = 1;
   RangeTable ranges;  ///< empty for INT8 by the model's own quantizers
   std::vector<std::string> float_layers, fp32_layers;
+  std::vector<LayerPin> pins;
+  std::vector<Profile> profiles;  ///< where there are several, which `inputs` then spans
+  std::map<std::string, PortLayout> layouts;
 
   /// Throws Error where the ONNX file was left out.
   onnx::Model read_model() const;
+  /// What Engine::ranges() gives.
+  Ranges whole_ranges() const;
+  /// Those of each profile's opt, min and max that differ, starting with the first opt.
+  std::vector<Shapes> tuned_shapes() const;
 };
 
 }  // namespace kiln

@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 # The modules that define the public API go in whole, since a static library gives only what is asked for.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kiln_shared SHARED ${sources})
-foreach(module base doctor engine pipeline quant repair track vision)
+foreach(module base compat doctor engine pipeline quant repair track vision)
   target_sources(kiln_shared PRIVATE $<TARGET_OBJECTS:kiln_${module}>)
   target_link_libraries(kiln_shared PRIVATE kiln_${module})
 endforeach()

@@ -26,6 +26,8 @@ struct PlanTraits {
   bool splits_upsampling = false;
   /// Under `half`, the nodes that compute and keep their results in float32 all the same.
   std::function<bool(const Node&)> needs_float32;
+  /// Likewise, but for those nodes alone: their readers may round the results to float16.
+  std::function<bool(const Node&)> computes_in_float32;
   DataType half_type = DataType::float16;  ///< or bfloat16
 };
 

@@ -130,18 +130,22 @@ HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
   std::optional<CentredValues> centred;
   std::vector<bool> wanted(graph.value_count());
   std::vector<bool> refused(graph.value_count());
+  std::vector<bool> unrounded(graph.value_count());
   const auto is_half = [&](ValueId id) {
-    return graph.type(id).type == DataType::float32 && !large[id] && wanted[id] && (features[id] || !refused[id]);
+    return graph.type(id).type == DataType::float32 && !large[id] && !unrounded[id] && wanted[id] &&
+           (features[id] || !refused[id]);
   };
   for (const Port& output : graph.outputs()) refused[output.value] = true;
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     const ValueId result = node->outputs[0];
     const auto is_large = [&](ValueId id) { return large[id]; };
-    half.multiplied[result] = !is_large(result) && std::none_of(node->inputs.begin(), node->inputs.end(), is_large);
+    const bool is_pinned = traits.computes_in_float32 && traits.computes_in_float32(*node);
+    half.multiplied[result] =
+        !is_pinned && !is_large(result) && std::none_of(node->inputs.begin(), node->inputs.end(), is_large);
     const bool multiplies = multiplies_features(graph, *node);
     // A product of two tensors rounds both if either is float16.
     if (multiplies && !half.multiplied[result] && !is_any<Conv>(node->op)) {
-      for (const ValueId id : node->inputs) large[id] = true;
+      for (const ValueId id : node->inputs) (is_pinned ? unrounded : large)[id] = true;
     }
     const bool normalizes = is_layer_norm(graph, *node) && !is_large(result);
     if (normalizes && !centred) centred.emplace(graph);
@@ -154,7 +158,7 @@ HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
       const bool tolerates = blends(node->op, i) || (normalizes && (*centred)[id]) ||
                              (is_half(result) && keeps_range(node->op) && !is_broadcast);
       const bool is_mask = is_any<Attention>(node->op) && i == 3;
-      ((rounds_anyway && !is_mask) || (tolerates && features[id]) ? wanted : refused)[id] = true;
+      ((rounds_anyway && !is_mask) || (tolerates && features[id] && !is_pinned) ? wanted : refused)[id] = true;
     }
   }
   for (ValueId id = 0; id < graph.value_count(); ++id) half.stored[id] = is_half(id);

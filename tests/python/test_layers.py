@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = sorted(path.name for path in (ROOT / "src").iterdir() if path.is_dir())
 # Public headers that declare the API of a folder. The others hold plain data, which any folder may use.
 OWNERS = {"kiln/engine.h": "engine", "kiln/doctor.h": "doctor", "kiln/verify.h": "engine", "kiln/c_api.h": "library"}
-OWNERS |= {"kiln/pipeline.h": "pipeline", "kiln/tracker.h": "track"}
+OWNERS |= {"kiln/pipeline.h": "pipeline", "kiln/tracker.h": "track", "kiln/tensorrt.h": "compat"}
 OWNERS |= {"kiln/detector.h": "vision", "kiln/classifier.h": "vision"}
 
 

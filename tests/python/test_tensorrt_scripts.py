@@ -278,6 +278,168 @@ def test_nms_is_added_after_parsing(tmp_path, transposed):
     np.testing.assert_allclose(scores[0, :2], [0.9, 0.4], rtol=1e-6)
 
 
+def by_name(engine, context, **inputs):
+    """As Polygraphy does: every output through an allocator."""
+
+    class Allocator(trt.IOutputAllocator):
+        def reallocate_output(self, tensor_name, memory, size, alignment):
+            buffers[tensor_name] = Buffer(np.zeros(size, np.uint8))
+            return buffers[tensor_name].address
+
+        def notify_shape(self, tensor_name, shape):
+            shapes[tensor_name] = tuple(shape)
+
+    buffers, shapes = {name: Buffer(array) for name, array in inputs.items()}, {}
+    for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+        if name in inputs:
+            assert context.set_input_shape(name, inputs[name].shape)
+            assert context.set_tensor_address(name, buffers[name].address)
+        else:
+            assert context.set_output_allocator(name, Allocator())
+    assert context.execute_async_v3(0)
+    types = {name: trt.nptype(engine.get_tensor_dtype(name)) for name in shapes}
+    return [np.ndarray(shape, types[name], buffers[name].read()) for name, shape in shapes.items()]
+
+
+def counting_model(folder):
+    nodes = [make_node("Add", ["x", "x"], ["twice"]), make_node("NonZero", ["x"], ["at"])]
+    outputs = [tensor_info("twice", [4], np.int64), tensor_info("at", [1, "count"], np.int64)]
+    return save_model(folder / "m.onnx", nodes, [tensor_info("x", [4], np.int64)], outputs)
+
+
+@pytest.mark.parametrize("builder", ["script", "kiln"])
+@pytest.mark.parametrize(("version", "dtype"), [("8.6.1", np.int32), ("10.3.0", np.int64)])
+def test_integers_are_those_of_the_reported_release(tmp_path, monkeypatch, builder, version, dtype):
+    monkeypatch.setattr(trt, "__version__", version)
+    model = counting_model(tmp_path)
+    script = Script(model)
+    assert trt.nptype(script.network.get_input(0).dtype) == dtype
+    if builder == "script":
+        plan = script.builder.build_serialized_network(script.network, script.config)
+    else:
+        plan = kilnrt.build(model, effort=0).serialize()
+    engine = trt.Runtime(script.logger).deserialize_cuda_engine(plan)
+    context = engine.create_execution_context()
+    for values in ([0, -3, 0, 7], [0, 0, 0, 0], [1, 2, 3, 4]):
+        results = by_name(engine, context, x=dtype(values))
+        assert_close(results[:1], [2 * dtype(values)], 0)
+        assert (results[1].dtype, results[1].tolist()) == (dtype, [np.flatnonzero(values).tolist()])
+        assert context.get_tensor_shape("at") == results[1].shape
+
+
+def test_release_10_lacks_the_calls_by_index(model, monkeypatch):
+    script = Script(model)
+    engine = script.build()
+    monkeypatch.setattr(trt, "__version__", "10.3.0")
+    assert not hasattr(engine, "num_bindings") and not hasattr(script.builder, "build_engine")
+    with pytest.raises(trt.UnsupportedError, match="max_workspace_size as release 10"):
+        script.config.max_workspace_size = 1 << 30
+    monkeypatch.setattr(trt, "__version__", "11.0")
+    with pytest.raises(ValueError, match="7 to 10"):
+        Script(model)
+
+
+def test_each_profile_keeps_its_own_shapes(tmp_path):
+    model = conv_model(tmp_path / "open.onnx", ("n", 3, "h", "w"))
+    script = Script(model)
+    bounds = [[(1, 3, 16, 16), (1, 3, 24, 24), (1, 3, 32, 32)], [(2, 3, 8, 8), (3, 3, 8, 8), (4, 3, 8, 8)]]
+    for index, shapes in enumerate(bounds):
+        profile = script.builder.create_optimization_profile()
+        profile.set_shape("images", *shapes)
+        assert script.config.add_optimization_profile(profile) == index
+    engine = trt.Runtime(script.logger).deserialize_cuda_engine(script.build().serialize())
+    assert [engine.get_tensor_profile_shape("images", index) for index in range(2)] == bounds
+    assert (engine.num_bindings, engine.get_binding_index("means [profile 1]")) == (6, 5)
+    context, images = engine.create_execution_context(), random(3, 3, 8, 8)
+    assert not context.set_input_shape("images", images.shape) and "profile 0" in script.logger.errors.pop()
+    assert not context.set_optimization_profile_async(2, 0) and "has 2" in script.logger.errors.pop()
+    assert context.set_optimization_profile_async(1, 0)
+    assert not context.set_binding_shape(0, images.shape) and "as binding 3" in script.logger.errors.pop()
+    assert_close(by_name(engine, context, images=images), oracle(model, images=images))
+
+    script.config.add_optimization_profile(script.builder.create_optimization_profile())
+    assert script.builder.build_engine(script.network, script.config) is None
+    assert "profile 2 lacks" in script.logger.errors.pop()
+
+
+def stored_as(array, planar, width):
+    """NCHW in one of TensorRT's formats, from its definition."""
+    batch, channels, height, columns = array.shape
+    padded = np.pad(array, [(0, 0), (0, -channels % width), (0, 0), (0, 0)])
+    vectors = padded.reshape(batch, -1, width, height, columns)
+    return np.ascontiguousarray(vectors.transpose((0, 1, 3, 4, 2) if planar else (0, 3, 4, 1, 2)))
+
+
+@pytest.mark.parametrize(
+    ("name", "planar", "width"), [("HWC", False, 1), ("HWC8", False, 8), ("CHW2", True, 2), ("CHW32", True, 32)]
+)
+def test_inputs_and_outputs_lie_in_their_format(tmp_path, name, planar, width):
+    model = conv_model(tmp_path / "open.onnx", ("n", 3, "h", 6))
+    script, images = Script(model), random(2, 3, 5, 6).astype(np.float16)
+    script.network.unmark_output(script.network.get_output(1))
+    for tensor in (script.network.get_input(0), script.network.get_output(0)):
+        tensor.dtype, tensor.allowed_formats = trt.float16, 1 << int(trt.TensorFormat[name])
+    profile = script.builder.create_optimization_profile()
+    profile.set_shape("images", (1, 3, 4, 6), (1, 3, 4, 6), (2, 3, 8, 6))
+    script.config.add_optimization_profile(profile)
+    engine = trt.Runtime(script.logger).deserialize_cuda_engine(script.build().serialize())
+    assert (engine.get_tensor_format("features"), engine.get_tensor_shape("features")) == (
+        trt.TensorFormat[name],
+        (-1, 16, -1, 6),
+    )
+    assert engine.get_tensor_components_per_element("images") == width
+    wanted = oracle(model, images=images.astype(np.float32))[0].astype(np.float16)
+    stored = stored_as(wanted, planar, width)
+    context, buffers = (
+        engine.create_execution_context(),
+        [Buffer(stored_as(images, planar, width)), Buffer(np.ones_like(stored))],
+    )
+    assert context.set_input_shape("images", images.shape) and context.get_max_output_size("features") == stored.nbytes
+    assert context.execute_v2([buffer.address for buffer in buffers])
+    assert_close([buffers[1].read()], [stored], 2e-3)
+    vector = np.dot(context.get_tensor_strides("features"), (1, 11 // width, 3, 2))
+    assert stored.reshape(-1, width)[vector, 11 % width] == wanted[1, 11, 3, 2]
+
+
+def test_int8_inputs_and_outputs_are_quantized_by_their_ranges(model):
+    script = Script(model)
+    images, features = script.network.get_input(0), script.network.get_output(0)
+    images.dtype = features.dtype = trt.int8
+    images.dynamic_range = (-1, 1)
+    assert script.builder.build_engine(script.network, script.config) is None
+    assert '"features": it is to be INT8, and has no range' in script.logger.errors.pop()
+    features.dynamic_range = (-1, 1)  # which some pass
+    levels = np.round(IMAGES * 127).astype(np.int8)
+    wanted = oracle(model, images=np.float32(levels / 127))[0]
+    result = infer(script.build(), levels)[0]
+    assert result.dtype == np.int8 and np.abs(wanted).max() > 1.1
+    np.testing.assert_allclose(result, np.clip(wanted * 127, -128, 127), atol=0.51)
+
+
+def test_the_inspector_the_profiler_and_the_monitor_are_told(model):
+    class Listener(trt.IProfiler, trt.IProgressMonitor):
+        def report_layer_time(self, layer_name, ms):
+            times[layer_name] = ms
+
+        def step_complete(self, phase_name, step):
+            return False
+
+    script, times = Script(model), {}
+    engine = script.build()
+    inspector, context = engine.create_engine_inspector(), engine.create_execution_context()
+    layers = json.loads(inspector.get_engine_information(trt.LayerInformationFormat.JSON))["Layers"]
+    assert [layer["Name"] for layer in layers] == [layer.name for layer in as_kiln(engine).layers()]
+    assert json.loads(inspector.get_layer_information(1, trt.LayerInformationFormat.JSON)) == layers[1]
+    assert inspector.get_layer_information(len(layers), trt.LayerInformationFormat.ONELINE) is None
+    context.profiler = Listener()
+    assert_close(by_name(engine, context, images=IMAGES), oracle(model, images=IMAGES))
+    assert list(times) == [layer["Name"] for layer in layers] and sum(times.values()) > 0
+
+    script.config.progress_monitor, script.config.builder_optimization_level = Listener(), 3
+    assert script.builder.build_engine(script.network, script.config) is None
+    assert "monitor ended the build" in script.logger.errors.pop()
+
+
 def test_failures_are_logged_and_give_none_or_false(tmp_path, capsys):
     nodes = [make_node("Mystery", ["x"], ["y"], name="odd")]
     script = Script(save_model(tmp_path / "m.onnx", nodes, [tensor_info("x", [1])], [tensor_info("y", [1])]))

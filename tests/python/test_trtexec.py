@@ -42,7 +42,16 @@ def test_the_summary_agrees_with_the_exported_times(onnx_flag, tmp_path):
     figures = {name: float(value) for name, value in re.findall(r"(\S+) = (\S+) ms", line)}
     expected = {"min": times[0], "max": times[39], "mean": np.mean(times), "median": np.median(times)}
     assert figures == pytest.approx(expected | {"percentile(50%)": times[19], "percentile(90%)": times[35]}, rel=1e-4)
-    assert all(part in said for part in ("Engine built in", "Throughput: ", "This is Kiln", "DeepStream"))
+    assert all(part in said for part in ("Engine built in", "This is Kiln", "DeepStream"))
+    queries = json.loads((tmp_path / "times.json").read_text())
+    wall = max(query["endD2hMs"] for query in queries) - queries[0]["startH2dMs"]
+    assert float(re.search(r"Throughput: (\S+) qps", said)[1]) == pytest.approx(40_000 / wall, rel=1e-4)
+    assert all(query["endEnqMs"] > query["startEnqMs"] for query in queries)
+
+
+def test_a_pause_between_queries_shows_in_the_throughput(onnx_flag):
+    said = trtexec(onnx_flag, "--shapes=input:0:1x3x8x8", "--idleTime=20").stdout
+    assert float(re.search(r"Throughput: (\S+) qps", said)[1]) < 4 / 0.06
 
 
 def test_an_engine_is_saved_and_gives_the_right_outputs(onnx_flag, tmp_path):
@@ -88,6 +97,100 @@ def test_int8_without_ranges_is_for_timing_only(onnx_flag, tmp_path):
     assert {layer["precision"] for one in (engine, wide) for layer in kiln_json("inspect", one)["layers"]} == {"fp32"}
 
 
+def test_numbered_profiles_and_io_formats_reach_the_engine(onnx_flag, tmp_path):
+    engine, picture = tmp_path / "model.engine", noise(3, 3, 6, 7).astype(np.float16)
+    profiles = (
+        "--profile=1",
+        "--minShapes=input:0:2x3x6x7",
+        "--optShapes=input:0:3x3x6x7",
+        "--maxShapes=input:0:4x3x6x7",
+    )
+    formats = ("--inputIOFormats=fp16:chw", "--outputIOFormats=fp16:dla_linear+hwc")
+    trtexec(onnx_flag, *profiles, "--profile=0", "--optShapes=input:0:1x3x8x8", *formats, f"--saveEngine={engine}")
+    picture.tofile(tmp_path / "x.bin")
+    flags = (f"--loadEngine={engine}", f"--loadInputs=input:0:{tmp_path}/x.bin", "--dumpOptimizationProfile")
+    said = trtexec(*flags, "--useProfile=1", f"--exportOutput={tmp_path}/y.json").stdout
+    assert "input:0 (profile 1): min=2x3x6x7, opt=3x3x6x7, max=4x3x6x7" in said
+    [output] = json.loads((tmp_path / "y.json").read_text())
+    [wanted] = reference(convolution("n,3,h,w"), {"input:0": np.float32(picture)})
+    assert_same([np.reshape(output["values"], (3, 4, 5, 8))], [wanted.transpose(0, 2, 3, 1)], 2e-2)
+    assert "in profile 0" in trtexec(*flags, "--shapes=input:0:3x3x6x7", status=1).stderr
+
+
+def test_outputs_are_compared_and_tensors_saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = saved(
+        model_of(13, "(float[2,2] x) => (float[2,2] y) { r = Relu(x) y = Add(r, k) }", k=np.float32(1)), tmp_path
+    )
+    for name, values in {"x": [1, -2, 3, 4], "right": [2, 1, 4, 5], "wrong": [2, 1, 4, 7]}.items():
+        np.float32(values).tofile(name)
+    debug = ("--markDebug=r", "--saveDebugTensors=r:r.bin", "--saveAllDebugTensors=numpy,summary")
+    trtexec(
+        f"--onnx={model}",
+        "--loadInputs=x:x",
+        "--loadRefOutputs=y:right",
+        "--dumpRawBindingsToFile",
+        *debug,
+        "--saveEngine=e",
+    )
+    assert np.fromfile("y.output.2.2.fp32.raw", np.float32).tolist() == [2, 1, 4, 5]
+    assert np.fromfile("r.bin", np.float32).tolist() == np.load("r.npy").ravel().tolist() == [1, 0, 3, 4]
+    pairs = [
+        flag
+        for pair, name in enumerate(["right", "wrong"])
+        for flag in (f"--refPair={pair}", "--loadInputs=x:x", f"--loadRefOutputs=y:{name}")
+    ]
+    for algorithm, loss in {"l0": 0.25, "l1": 0.5, "l2": 1, "lInf": 2, "cos": 1 - 56 / np.sqrt(46 * 70)}.items():
+        done = trtexec(
+            "--loadEngine=e", *pairs, f"--accuracyAlgorithm={algorithm}", "--accuracyThreshold=0.01", status=1
+        )
+        assert list(map(float, re.findall(r"Accuracy loss.*: (.*)", done.stdout))) == pytest.approx([0, loss], rel=1e-4)
+        assert "against wrong is above" in done.stderr
+
+    saved(model_of(13, "(float[2,2] x) => (float[2,2] y) { r = Relu(x) y = Add(r, k) }", k=np.float32(3)), tmp_path)
+    assert (
+        "] 4.0 3.0 6.0 7.0"
+        in trtexec("--loadEngine=e", f"--refitFromOnnx={model}", "--loadInputs=x:x", "--dumpOutput").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [
+        ("--int8 --layerPrecisions=*:fp32,b:int8", ["fp32", "int8", "fp32"]),
+        ("--int8 --layerPrecisions=b:fp32,*:int8", ["int8", "fp32", "int8"]),
+        ("--fp16 --layerPrecisions=b:fp16,*:fp32", ["fp32", "fp16", "fp32"]),
+        ("--fp16 --layerPrecisions=b:fp32", ["fp16", "fp32", "fp16"]),
+    ],
+)
+def test_a_precision_holds_for_its_layer_alone(flags, wanted, tmp_path):
+    body = "a = Conv(x, w) r = Relu(a) b = Conv(r, w) s = Relu(b) y = Conv(s, w)"
+    model = model_of(13, f"(float[1,32,8,8] x) => (float[1,32,2,2] y) {{ {body} }}", w=noise(32, 32, 3, 3) / 8)
+    for node in model.graph.node:
+        node.name = node.output[0]
+    engine = tmp_path / "model.engine"
+    trtexec(
+        f"--onnx={saved(model, tmp_path)}",
+        *flags.split(),
+        "--precisionConstraints=obey",
+        f"--saveEngine={engine}",
+        "--skipInference",
+    )
+    if "--fp16" in flags:
+        done = kiln("build", engine, "--target", "sm_80", "--effort", 0, "-o", engine, status=None)
+        if "nvrtc" in done.stderr.lower():
+            pytest.skip("needs NVRTC")
+    assert [layer["precision"] for layer in kiln_json("inspect", engine)["layers"] if "Conv" in layer["op"]] == wanted
+
+
+def test_flags_without_an_effect_are_taken_with_a_note(tmp_path):
+    listed = kiln("trtexec", "--help").stdout.partition("have no effect:")[2]
+    flags = [flag + "0" * flag.endswith("=") for line in re.findall(r"(?m)^  (--.*)", listed) for flag in line.split()]
+    flags = [flag for flag in flags if flag not in ("--dryRun", "--helpBuildRoute")]
+    said = trtexec(f"--onnx={saved(convolution('1,3,8,8'), tmp_path)}", *flags, "--timeDeserialize").stdout
+    assert said.count("has no effect") == len(flags) > 80 and "Average deserialization time" in said
+
+
 @pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("flags", "cause"),
@@ -99,6 +202,13 @@ def test_int8_without_ranges_is_for_timing_only(onnx_flag, tmp_path):
         ("--shapes=input:0:2x3x8x8", "Static model does not take explicit shapes"),
         ("--shapes=1x3x8x8", "name:value"),
         ("--loadEngine=a --saveEngine=b", "load and save"),
+        ("--profile=1 --optShapes=input:0:1x3x8x8", "without a gap"),
+        ("--optShapes=input:0:1x3x8x8 --profile=0", "must follow"),
+        ("--useProfile=1", "--useProfile"),
+        ("--inputIOFormats=fp16:nchw", "chw32"),
+        ("--inputIOFormats=fp16:dla_linear", "DLA"),
+        ("--inputIOFormats=int8:chw", "has no range"),
+        ("--outputIOFormats=fp16:chw,fp16:chw", "expected one format"),
         ("--iterations=many", "--iterations"),
         ("--loadInputs=input:0:{model}.short", "has 3 bytes"),
         ("--onnx={model}.short", "Failed to parse onnx file"),

@@ -1,17 +1,26 @@
-"""The part of TensorRT's Python API that YOLO scripts use, on Kiln: `import kilnrt.tensorrt as trt`."""
+"""The part of TensorRT's Python API that runs ONNX models, on Kiln: `import kilnrt.tensorrt as trt`."""
 
+import os
 from typing import TYPE_CHECKING
 
 from . import _subset
 from ._builder import Builder
-from ._calibration import IInt8Calibrator, IInt8EntropyCalibrator, IInt8EntropyCalibrator2, IInt8MinMaxCalibrator
+from ._calibration import (
+    IInt8Calibrator,
+    IInt8EntropyCalibrator,
+    IInt8EntropyCalibrator2,
+    IInt8LegacyCalibrator,
+    IInt8MinMaxCalibrator,
+)
+from ._callbacks import IOutputAllocator, IProfiler, IProgressMonitor, IStreamReader, Profiler
 from ._config import IBuilderConfig, IOptimizationProfile, ITimingCache
+from ._context import IExecutionContext
 from ._layers import IElementWiseLayer, ILayer, IShuffleLayer, ISliceLayer, ITensor
 from ._logger import ILogger, Logger
 from ._network import INetworkDefinition
 from ._parser import OnnxParser, ParserError
 from ._plugins import PluginField, PluginFieldCollection, get_plugin_registry, init_libnvinfer_plugins
-from ._runtime import ICudaEngine, IExecutionContext, IHostMemory, Runtime
+from ._runtime import EngineInspector, ICudaEngine, IHostMemory, Runtime
 from ._subset import UnsupportedError
 from ._types import (
     BuilderFlag,
@@ -19,13 +28,28 @@ from ._types import (
     DataType,
     DeviceType,
     Dims,
+    Dims2,
+    Dims3,
+    Dims4,
+    DimsHW,
     ElementWiseOperation,
+    EngineCapability,
+    ExecutionContextAllocationStrategy,
+    HardwareCompatibilityLevel,
+    LayerInformationFormat,
     LayerType,
     MemoryPoolType,
     NetworkDefinitionCreationFlag,
+    OnnxParserFlag,
+    Permutation,
     PluginFieldType,
+    PreviewFeature,
     ProfilingVerbosity,
+    QuantizationFlag,
+    TacticSource,
+    TensorFormat,
     TensorIOMode,
+    TensorLocation,
     nptype,
     volume,
 )
@@ -37,7 +61,15 @@ __all__ = [
     "DataType",
     "DeviceType",
     "Dims",
+    "Dims2",
+    "Dims3",
+    "Dims4",
+    "DimsHW",
     "ElementWiseOperation",
+    "EngineCapability",
+    "EngineInspector",
+    "ExecutionContextAllocationStrategy",
+    "HardwareCompatibilityLevel",
     "IBuilderConfig",
     "ICudaEngine",
     "IElementWiseLayer",
@@ -46,32 +78,47 @@ __all__ = [
     "IInt8Calibrator",
     "IInt8EntropyCalibrator",
     "IInt8EntropyCalibrator2",
+    "IInt8LegacyCalibrator",
     "IInt8MinMaxCalibrator",
     "ILayer",
     "ILogger",
     "INetworkDefinition",
     "IOptimizationProfile",
+    "IOutputAllocator",
+    "IProfiler",
+    "IProgressMonitor",
     "IShuffleLayer",
     "ISliceLayer",
+    "IStreamReader",
     "ITensor",
     "ITimingCache",
+    "LayerInformationFormat",
     "LayerType",
     "Logger",
     "MemoryPoolType",
     "NetworkDefinitionCreationFlag",
     "OnnxParser",
+    "OnnxParserFlag",
     "ParserError",
+    "Permutation",
     "PluginField",
     "PluginFieldCollection",
     "PluginFieldType",
+    "PreviewFeature",
+    "Profiler",
     "ProfilingVerbosity",
+    "QuantizationFlag",
     "Runtime",
+    "TacticSource",
+    "TensorFormat",
     "TensorIOMode",
+    "TensorLocation",
     "UnsupportedError",
     "bfloat16",
     "bool",
     "float16",
     "float32",
+    "fp8",
     "get_plugin_registry",
     "init_libnvinfer_plugins",
     "int8",
@@ -82,10 +129,10 @@ __all__ = [
     "volume",
 ]
 
-# Scripts choose their calls by the release. This one has both the bindings and the named tensors, as Kiln does.
-__version__ = "8.6.1"
+# Scripts choose their calls by the release, and may set another. 8.6 has both the bindings and the named tensors.
+__version__ = os.environ.get("KILN_TENSORRT_VERSION", "").strip() or "8.6.1"
 
-float32, float16, int8, int32, bool, uint8, bfloat16, int64 = DataType
+float32, float16, int8, int32, bool, uint8, fp8, bfloat16, int64 = DataType
 
 if not TYPE_CHECKING:  # type checkers should find unknown names too
 

@@ -1,6 +1,6 @@
 """The tensors and layers of a network. A layer is one ONNX node."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,44 +8,18 @@ import numpy as np
 from .._arrays import Shape
 from .._messages import Error
 from ._subset import Object, refuse
-from ._types import DataType, Dims, LayerType, data_type_of
+from ._types import DataType, Dims, LayerType, TensorLocation
 
-# NumPy's name for the element type, and the shape with -1 where it is dynamic, or None for an unknown rank.
-Facts = tuple[str, Shape | None]
-
-_OPERATORS = {
-    LayerType.ACTIVATION: "Relu LeakyRelu Sigmoid Tanh Elu Selu Softsign Softplus Clip HardSigmoid HardSwish Mish Gelu",
-    LayerType.CAST: "Cast CastLike",
-    LayerType.CONCATENATION: "Concat",
-    LayerType.CONSTANT: "Constant",
-    LayerType.CONVOLUTION: "Conv",
-    LayerType.DECONVOLUTION: "ConvTranspose",
-    LayerType.DEQUANTIZE: "DequantizeLinear",
-    LayerType.ELEMENTWISE: "Add Sub Mul Div Pow Max Min Sum Mean Mod And Or Xor Equal Greater Less",
-    LayerType.FILL: "Range ConstantOfShape",
-    LayerType.GATHER: "Gather GatherElements GatherND",
-    LayerType.IDENTITY: "Identity Dropout",
-    LayerType.MATRIX_MULTIPLY: "MatMul Gemm",
-    LayerType.PARAMETRIC_RELU: "PRelu",
-    LayerType.POOLING: "MaxPool AveragePool",
-    LayerType.QUANTIZE: "QuantizeLinear",
-    LayerType.REDUCE: "ReduceMax ReduceMin ReduceMean ReduceSum ReduceProd GlobalAveragePool GlobalMaxPool",
-    LayerType.RESIZE: "Resize Upsample",
-    LayerType.SCALE: "BatchNormalization",
-    LayerType.SCATTER: "ScatterND ScatterElements",
-    LayerType.SELECT: "Where",
-    LayerType.SHAPE: "Shape",
-    LayerType.SHUFFLE: "Reshape Transpose Flatten Squeeze Unsqueeze DepthToSpace SpaceToDepth",
-    LayerType.SLICE: "Slice Split Pad Expand Tile",
-    LayerType.SOFTMAX: "Softmax LogSoftmax",
-    LayerType.TOPK: "TopK ArgMax ArgMin",
-    LayerType.UNARY: "Exp Log Sqrt Reciprocal Abs Neg Sin Cos Ceil Floor Erf Not Sign Round",
-}
-_LAYER_TYPES = {op: kind for kind, ops in _OPERATORS.items() for op in ops.split()}
+# The element type, and the shape with -1 where it is dynamic, or None for an unknown rank.
+Facts = tuple[DataType, Shape | None]
 
 
 class ITensor(Object):
     name = ""
+    allowed_formats = 1
+    is_shape_tensor = False
+    is_execution_tensor = True
+    location = TensorLocation.DEVICE
 
     def __init__(self, name: str, facts: Callable[[], Facts]) -> None:
         self.name = self._key = name  # the key is its name in the ONNX graph, whatever the script calls it
@@ -54,6 +28,15 @@ class ITensor(Object):
         self._shape: Shape | None = None
         self._range: tuple[float, float] | None = None
         self._is_input = self._is_output = False
+
+    def _port(self) -> tuple[str, str, int | None, Shape | None, int]:
+        return (
+            self._key,
+            self.name,
+            None if self._dtype is None else int(self._dtype),
+            self._shape,
+            self.allowed_formats,
+        )
 
     @property
     def is_network_input(self) -> bool:
@@ -65,7 +48,7 @@ class ITensor(Object):
 
     @property
     def dtype(self) -> DataType:
-        return data_type_of(self._facts()[0]) if self._dtype is None else self._dtype
+        return self._facts()[0] if self._dtype is None else self._dtype
 
     @dtype.setter
     def dtype(self, value: DataType) -> None:
@@ -112,16 +95,18 @@ class Node:
 class ILayer(Object):
     name = ""
 
-    def __init__(self, op: str, name: str, inputs: Sequence[ITensor | None], outputs: Sequence[ITensor]) -> None:
+    def __init__(
+        self, kind: LayerType, name: str, inputs: Sequence[ITensor | None], outputs: Sequence[ITensor]
+    ) -> None:
         self.name = self._key = name
-        self._op = op
+        self._kind = kind
         self._inputs, self._outputs = list(inputs), list(outputs)
         self._precision: DataType | None = None
         self._output_types: dict[int, DataType] = {}
 
     @property
     def type(self) -> LayerType:
-        return _LAYER_TYPES.get(self._op, LayerType.PLUGIN_V2)
+        return self._kind
 
     @property
     def num_inputs(self) -> int:
@@ -156,6 +141,12 @@ class ILayer(Object):
         """Has no effect on the build: Kiln chooses the types between layers."""
         self._output_types[index] = DataType(dtype)
 
+    def output_type_is_set(self, index: int) -> bool:
+        return index in self._output_types
+
+    def reset_output_type(self, index: int) -> None:
+        self._output_types.pop(index, None)
+
     def get_output_type(self, index: int) -> DataType:
         return self._output_types.get(index, self._outputs[index].dtype)
 
@@ -163,12 +154,12 @@ class ILayer(Object):
 class AddedLayer(ILayer):
     """A layer that the script added to the parsed model."""
 
-    def __init__(self, op: str, name: str, inputs: Sequence[ITensor], output_count: int = 1) -> None:
+    def __init__(self, kind: LayerType, op: str, name: str, inputs: Sequence[ITensor], output_count: int = 1) -> None:
         def output(index: int) -> ITensor:
             return ITensor(f"{name}_output{index or ''}", lambda: self._output_facts(index))
 
-        super().__init__(op, name, inputs, [output(index) for index in range(output_count)])
-        self._operands = list(inputs)
+        super().__init__(kind, name, inputs, [output(index) for index in range(output_count)])
+        self._op, self._operands = op, list(inputs)
 
     def _output_facts(self, index: int) -> Facts:
         return self._operands[0]._facts()[0], self._output_shape()
@@ -179,6 +170,17 @@ class AddedLayer(ILayer):
     def _nodes(self, opset: int) -> list[Node]:
         """A chain: the first takes the layer's inputs, and the last gives its outputs."""
         raise NotImplementedError
+
+    def _onnx_nodes(self, opset: int) -> Iterator[tuple[str, str, list[str], list[str], dict[str, object]]]:
+        nodes = self._nodes(opset)
+        operands = [tensor._key for tensor in self._operands]
+        for step, node in enumerate(nodes):
+            for values in node.constants:
+                operands.append(name := f"{self._key} constant {step}.{len(operands)}")
+                yield "Constant", name, [], [name], {"value": np.array(values, np.int64)}
+            results = [tensor._key for tensor in self._outputs] if node is nodes[-1] else [f"{self._key} step {step}"]
+            yield node.op, self._key, operands, results, node.attributes
+            operands = list(results)
 
 
 class ISliceLayer(AddedLayer):

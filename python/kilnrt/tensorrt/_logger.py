@@ -3,6 +3,7 @@
 import functools
 import logging
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -44,6 +45,19 @@ class Logger(ILogger):
     def log(self, severity: Severity, msg: str) -> None:
         if severity <= self.min_severity:
             print(f"[Kiln] [{'FEWIV'[severity]}] {msg}", file=sys.stderr)
+
+
+def forgiving(logger: ILogger, callback: Callable[..., Any]) -> Callable[..., Any]:
+    """TensorRT prints a callback's exception and goes on with None, and some calibrators end their batches with one."""
+
+    def call(*arguments: object) -> Any:
+        try:
+            return callback(*arguments)
+        except Exception:
+            logger.log(Severity.ERROR, f"a callback raised an exception:\n{traceback.format_exc()}")
+            return None
+
+    return call
 
 
 def logged(

@@ -5,19 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from .. import _core
-from .._messages import Error
 from ._layers import AddedLayer, Facts, IElementWiseLayer, ILayer, IShuffleLayer, ISliceLayer, ITensor
 from ._plugins import IPluginV2, IPluginV2Layer
 from ._subset import Object, refuse
-from ._types import Dims, ElementWiseOperation, NetworkDefinitionCreationFlag
+from ._types import DataType, Dims, ElementWiseOperation, LayerType, NetworkDefinitionCreationFlag
 
 _Layer = TypeVar("_Layer", bound=AddedLayer)
 
 _ELEMENTWISE_OPERATORS = dict(zip(ElementWiseOperation, ["Add", "Mul", "Max", "Min", "Sub", "Div"], strict=True))
-
-
-def _declared(ports: list[tuple[str, str, list[int] | None]]) -> dict[str, Facts]:
-    return {name: (dtype, None if shape is None else tuple(shape)) for name, dtype, shape in ports}
 
 
 class INetworkDefinition(Object):
@@ -31,20 +26,19 @@ class INetworkDefinition(Object):
         self._layers: list[ILayer] = []
         self._inputs: list[ITensor] = []
         self._outputs: list[ITensor] = []
-        self._inferences: dict[object, dict[str, Facts]] = {}
+        self._added: list[AddedLayer] = []
 
     def _adopt(self, model: _core.Model) -> None:
         if self._model is not None:
             refuse("parsing two models into one network")
-        inputs, outputs = _declared(model.inputs()), _declared(model.outputs())
-        self._model, self._declared_inputs, self._declared_outputs = model, inputs, outputs
-        self._inputs = [self._tensor(name) for name in inputs]
+        self._model = model
+        self._inputs = [self._tensor(name) for name in model.inputs()]
         for tensor in self._inputs:
             tensor._is_input = True
-        for op, name, reads, writes in model.nodes():
+        for name, kind, reads, writes in model.layers():
             operands = [self._tensor(key) if key else None for key in reads]
-            self._layers.append(ILayer(op, name, operands, [self._tensor(key) for key in writes if key]))
-        for name in outputs:
+            self._layers.append(ILayer(LayerType(kind), name, operands, [self._tensor(key) for key in writes]))
+        for name in model.outputs():
             self.mark_output(self._tensor(name))
 
     def _tensor(self, key: str) -> ITensor:
@@ -53,29 +47,27 @@ class INetworkDefinition(Object):
         return self._tensors[key]
 
     def _facts_of(self, key: str) -> Facts:
-        if key in self._declared_inputs:
-            return self._declared_inputs[key]
-        shapes = tuple(tensor._shape for tensor in self._inputs)
-        if shapes not in self._inferences:
-            self._inferences[shapes] = self._infer_shapes()
-        return self._inferences[shapes].get(key) or self._declared_outputs.get(key, ("float32", None))
-
-    def _infer_shapes(self) -> dict[str, Facts]:
-        """A size is dynamic where it differs between two imports, at different values of the inputs' dynamic sizes."""
         assert self._model is not None
-        model = self._model.copy()
-        for tensor in self._inputs:
-            model.declare_input(tensor._key, tensor._key, tensor._facts()[0], tensor._shape)
-        try:
-            first = model.infer_shapes(1)[0]
-            second = model.infer_shapes(2)[0] if any(-1 in tensor.shape for tensor in self._inputs) else first
-        except Error:
-            return {}  # the build will say why
+        code, shape = self._model.facts(
+            key, {each._key: each._shape for each in self._inputs if each._shape is not None}
+        )
+        return DataType(code), None if shape is None else tuple(shape)
+
+    def _description(self) -> dict[str, object]:
+        opset = self._model.opset() if self._model else 0
         return {
-            key: (dtype, tuple(a if a == b else -1 for a, b in zip(shape, second[key][1], strict=True)))
-            for key, (dtype, shape) in first.items()
-            if key in second and len(shape) == len(second[key][1])
+            "model": self._model,
+            "flags": self._flags,
+            "inputs": [tensor._port() for tensor in self._inputs],
+            "outputs": [tensor._port() for tensor in self._outputs],
+            "added": [node for layer in self._added for node in layer._onnx_nodes(opset)],
+            "ranges": {key: max(map(abs, each._range)) for key, each in self._tensors.items() if each._range},
+            "precisions": {layer._key: int(layer.precision) for layer in self._layers if layer.precision_is_set},
         }
+
+    @property
+    def flags(self) -> int:
+        return self._flags
 
     def get_flag(self, flag: NetworkDefinitionCreationFlag) -> bool:
         return bool(self._flags >> flag & 1)
@@ -128,21 +120,26 @@ class INetworkDefinition(Object):
 
     def _add(self, layer: _Layer) -> _Layer:
         self._layers.append(layer)
+        self._added.append(layer)
         self._tensors |= {tensor._key: tensor for tensor in layer._outputs}
         return layer
 
     def add_slice(
         self, input: ITensor, start: Iterable[int], shape: Iterable[int], stride: Iterable[int]
     ) -> ISliceLayer:
-        layer = ISliceLayer("Slice", self._new_name("Slice"), [input])
+        layer = ISliceLayer(LayerType.SLICE, "Slice", self._new_name("Slice"), [input])
         layer.start, layer.shape, layer.stride = Dims(start), Dims(shape), Dims(stride)
         return self._add(layer)
 
     def add_elementwise(self, input1: ITensor, input2: ITensor, op: ElementWiseOperation) -> IElementWiseLayer:
-        return self._add(IElementWiseLayer(_ELEMENTWISE_OPERATORS[op], self._new_name("ElementWise"), [input1, input2]))
+        return self._add(
+            IElementWiseLayer(
+                LayerType.ELEMENTWISE, _ELEMENTWISE_OPERATORS[op], self._new_name("ElementWise"), [input1, input2]
+            )
+        )
 
     def add_shuffle(self, input: ITensor) -> IShuffleLayer:
-        return self._add(IShuffleLayer("Transpose", self._new_name("Shuffle"), [input]))
+        return self._add(IShuffleLayer(LayerType.SHUFFLE, "Transpose", self._new_name("Shuffle"), [input]))
 
     def add_plugin_v2(self, inputs: Sequence[ITensor], plugin: IPluginV2) -> IPluginV2Layer:
         return self._add(IPluginV2Layer(self._new_name("PluginV2"), inputs, plugin))

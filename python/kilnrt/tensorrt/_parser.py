@@ -8,7 +8,8 @@ from .. import _core
 from .._messages import Error
 from ._logger import ILogger, logged
 from ._network import INetworkDefinition
-from ._subset import Object
+from ._subset import Object, release
+from ._types import OnnxParserFlag
 
 
 class ParserError(Object):
@@ -25,36 +26,26 @@ class ParserError(Object):
         return self._description
 
 
-def _unknown_operators(model: _core.Model) -> list[ParserError]:
-    """Other faults may depend on the shapes, or be repaired, so they are left to the build."""
-    try:
-        faults = model.infer_shapes(1)[1]
-    except Error:
-        return []
-    nodes = model.nodes()
-    return [
-        ParserError(str(Error(f'node "{nodes[index][1]}": {message}', hint)), index) for index, message, hint in faults
-    ]
-
-
 class OnnxParser(Object):
+    flags = 1  # has no effect
+
     def __init__(self, network: INetworkDefinition, logger: ILogger) -> None:
         self._network, self._logger = network, logger
         self._errors: list[ParserError] = []
 
     def parse(self, model: Any, path: str | None = None) -> bool:
         """`path` is the model's file, beside which its external weights lie."""
-        folder = None if path is None else os.path.dirname(os.path.abspath(path))
-        return self._read(lambda: _core.Model.parse(bytes(memoryview(model)), folder))
+        file = None if path is None else os.fspath(path)
+        return self._read(lambda: _core.Model.parse(bytes(memoryview(model)), file, release()))
 
     def parse_from_file(self, model: str | os.PathLike[str]) -> bool:
-        return self._read(lambda: _core.Model.load(os.fspath(model)))
+        return self._read(lambda: _core.Model.load(os.fspath(model), release()))
 
     @logged(False)
     def _read(self, read: Callable[[], _core.Model]) -> bool:
         try:
             model = read()
-            errors = _unknown_operators(model)
+            errors = [ParserError(*fault) for fault in model.faults()]
             if not errors:
                 self._network._adopt(model)
                 return True
@@ -72,3 +63,12 @@ class OnnxParser(Object):
 
     def clear_errors(self) -> None:
         self._errors.clear()
+
+    def set_flag(self, flag: OnnxParserFlag) -> None:
+        self.flags |= 1 << flag
+
+    def clear_flag(self, flag: OnnxParserFlag) -> None:
+        self.flags &= ~(1 << flag)
+
+    def get_flag(self, flag: OnnxParserFlag) -> bool:
+        return bool(self.flags >> flag & 1)

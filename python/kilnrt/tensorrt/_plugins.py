@@ -1,13 +1,16 @@
 """The NMS plugins, which Kiln has as operators."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .. import _core
 from ._layers import AddedLayer, Facts, ITensor, Node
+from ._logger import ILogger, Logger, logged
 from ._subset import Object, refuse
-from ._types import PluginFieldType
+from ._types import DataType, LayerType, PluginFieldType
 
 _PLUGINS = ("EfficientNMS_TRT", "BatchedNMS_TRT", "BatchedNMSDynamic_TRT")
 
@@ -49,6 +52,15 @@ class IPluginCreator(Object):
 
 
 class IPluginRegistry(Object):
+    def __init__(self, logger: ILogger) -> None:
+        self._logger = logger
+
+    @logged(None)
+    def load_library(self, plugin_path: str | os.PathLike[str]) -> object:
+        """For a library of Kiln's custom operators, which stays for the rest of the process."""
+        _core.load_plugin(os.fspath(plugin_path))
+        return self
+
     @property
     def plugin_creator_list(self) -> list[IPluginCreator]:
         return [IPluginCreator(name) for name in _PLUGINS]
@@ -60,7 +72,7 @@ class IPluginRegistry(Object):
 
 
 def get_plugin_registry() -> IPluginRegistry:
-    return IPluginRegistry()
+    return IPluginRegistry(Logger())
 
 
 def init_libnvinfer_plugins(logger: object, namespace: str) -> bool:
@@ -69,7 +81,7 @@ def init_libnvinfer_plugins(logger: object, namespace: str) -> bool:
 
 class IPluginV2Layer(AddedLayer):
     def __init__(self, name: str, inputs: Sequence[ITensor], plugin: IPluginV2) -> None:
-        super().__init__(plugin.plugin_type, name, inputs, output_count=4)
+        super().__init__(LayerType.PLUGIN_V2, plugin.plugin_type, name, inputs, output_count=4)
         self._attributes = plugin._attributes
 
     def _output_facts(self, index: int) -> Facts:
@@ -77,10 +89,13 @@ class IPluginV2Layer(AddedLayer):
         is_efficient = self._op == "EfficientNMS_TRT"
         kept = self._attributes.get("max_output_boxes" if is_efficient else "keepTopK", 100)
         count_shape = (batch,) if self._op == "BatchedNMS_TRT" else (batch, 1)
-        classes = "int32" if is_efficient else real
-        return [("int32", count_shape), (real, (batch, kept, 4)), (real, (batch, kept)), (classes, (batch, kept))][
-            index
-        ]
+        classes = DataType.INT32 if is_efficient else real
+        return [
+            (DataType.INT32, count_shape),
+            (real, (batch, kept, 4)),
+            (real, (batch, kept)),
+            (classes, (batch, kept)),
+        ][index]
 
     def _nodes(self, opset: int) -> list[Node]:
         return [Node(self._op, self._attributes)]

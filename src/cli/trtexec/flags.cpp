@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -17,49 +18,78 @@ struct FlagGroup {
 
 constexpr FlagGroup working_flags[] = {
     {"onnx= loadEngine= saveEngine=", "the model, or a Kiln engine; where to write the engine"},
+    {"refitFromOnnx=", "build the loaded engine anew, from this model"},
     {"minShapes= optShapes= maxShapes= shapes=", "lists of name:1x3x640x640; the last is the one to time"},
+    {"profile= useProfile=", "number the profile whose shapes follow; choose the one to time"},
     {"fp16 bf16 int8 best stronglyTyped", "permit that precision; without any, FP32"},
     {"calib=", "a calibration cache or a range file, for --int8"},
-    {"precisionConstraints= layerPrecisions=", "with prefer or obey, a list of layer:fp16 or layer:fp32"},
-    {"inputIOFormats= outputIOFormats=", "lists of type:layout; the engine keeps the model's own, and says so"},
+    {"precisionConstraints= strictTypes layerPrecisions=", "with prefer or obey, a list of layer:fp32, fp16 or int8"},
+    {"inputIOFormats= outputIOFormats=",
+     "lists of type:layout, such as fp16:chw: one for all tensors, or one for each"},
     {"builderOptimizationLevel=", "0 to 5: how many kernels to time"},
+    {"plugins= staticPlugins= dynamicPlugins=", "a library of Kiln's custom operators; may be repeated"},
     {"device=", "the GPU's index; without a GPU, Kiln uses the CPU"},
     {"buildOnly skipInference", "stop after building"},
+    {"timeDeserialize", "time the loading of the engine, and stop"},
+    {"getPlanVersionOnly", "say what the file of --loadEngine is, and stop"},
     {"warmUp= duration= iterations=", "200 ms, 3 s and 10 by default; a duration of -1 is endless"},
     {"streams= infStreams=", "contexts that run at once"},
-    {"noDataTransfers includeDataTransfers", "leave out, or count, the copies to and from the GPU"},
+    {"noDataTransfers includeDataTransfers", "leave out, or make, the copies to and from the GPU"},
+    {"exposeDMA", "let no copy overlap with another query"},
+    {"useSpinWait noSpinWait", "wait for the GPU by spinning, which is the default, or by sleeping"},
+    {"idleTime=", "the milliseconds to pause after each query"},
     {"avgRuns= percentile=", "how the times are summed up"},
-    {"loadInputs=", "a list of name:file, of raw elements, for the outputs that are dumped or exported"},
-    {"dumpOutput dumpProfile dumpLayerInfo verbose", "print more"},
+    {"loadInputs= loadRefOutputs= refPair=",
+     "lists of name:file, of raw elements; number the pair of lists that follows"},
+    {"accuracyAlgorithm= accuracyThreshold= atol= rtol=", "l0, l1, l2, lInf or cos, and the largest loss that passes"},
+    {"markDebug= saveDebugTensors= saveAllDebugTensors=",
+     "inner tensors; a list of name:file for them; or summary, numpy, string and raw for all that are marked"},
+    {"dumpOutput dumpProfile dumpLayerInfo dumpOptimizationProfile verbose", "print more"},
+    {"dumpRawBindingsToFile", "write each input and output to a file in the current folder"},
     {"exportTimes= exportOutput= exportProfile= exportLayerInfo=", "JSON files to write"},
-    {"profilingVerbosity=", "`detailed` describes each layer"},
+    {"profilingVerbosity= nvtxMode=", "`detailed` describes each layer"},
     {"help", "print this"},
 };
 
 constexpr FlagGroup idle_flags[] = {
     {"explicitBatch batch= maxBatch=", "the batch is part of the inputs' shapes"},
-    {"workspace= memPoolSize= allocationStrategy=", "Kiln takes the memory that the model needs"},
+    {"output= uffInput= uffNHWC", "it is for Caffe and UFF models, and Kiln reads only ONNX"},
+    {"workspace= memPoolSize= allocationStrategy= allowWeightStreaming weightStreamingBudget= monitorMemory "
+     "persistentCacheRatio= useManagedMemory",
+     "Kiln takes the device memory that the model needs"},
     {"minShapesCalib= optShapesCalib= maxShapesCalib= calibProfile=", "ranges hold at every shape"},
     {"noTF32", "Kiln never uses TF32"},
-    {"fp8 int4", "Kiln multiplies in FP32, FP16 and INT8; a model's own FP8 quantizers are always applied"},
-    {"layerOutputTypes= strictTypes directIO", "Kiln chooses how layers store their outputs"},
-    {"timingCacheFile= noBuilderCache noCompilationCache errorOnTimingCacheMiss", "Kiln keeps its own cache"},
+    {"fp8 int4 explicitPrecision", "a model's own quantizers are always applied, and no others are of these types"},
+    {"layerOutputTypes= directIO", "Kiln chooses how layers store their outputs"},
+    {"markUnfusedTensorsAsDebugTensors", "--markDebug and --saveDebugTensors take any tensor by its name"},
+    {"timingCacheFile= noBuilderCache noCompilationCache errorOnTimingCacheMiss tempdir= tempfileControls=",
+     "Kiln keeps its own cache"},
     {"avgTiming= minTiming= tacticSources= heuristic preview= sparsity= maxAuxStreams= maxTactics= "
-     "tilingOptimizationLevel=",
+     "tilingOptimizationLevel= l2LimitForTiling= decomposableAttentions= distributiveIndependence "
+     "nativeInstanceNorm ni pluginInstanceNorm pi enablePluginOverride",
      "Kiln has its own kernels and tuner"},
-    {"versionCompatible vc hardwareCompatibilityLevel= excludeLeanRuntime",
-     "every Kiln engine opens on other GPUs and in later releases"},
-    {"plugins= staticPlugins= dynamicPlugins= setPluginsToSerialize=",
-     "Kiln loads no plugins, and has the NMS plugins built in"},
-    {"useDLACore= allowGPUFallback layerDeviceTypes= buildDLAStandalone", "Kiln does not use the DLA"},
+    {"setBuildRoute= helpBuildRoute tuneBuildRoutes= tuneBuildRouteFile= tuningSearch= tuningTimeOut= "
+     "tuningCacheFile= tuningResultFile= saveAllEngines continue dryRun",
+     "Kiln has no build routes, and tunes in every build"},
+    {"versionCompatible vc hardwareCompatibilityLevel= excludeLeanRuntime useRuntime= leanDLLPath= runtimePlatform= "
+     "asyncFileReader",
+     "Kiln has one runtime, for Linux, and every engine opens on other GPUs and in later releases"},
+    {"refit dumpRefit timeRefit stripWeights stripAllWeights weightless",
+     "an engine keeps its weights, and is built anew for others"},
+    {"setPluginsToSerialize= ignoreParsedPluginLibs", "an engine names its custom operators, and holds no library"},
+    {"useDLACore= allowGPUFallback layerDeviceTypes= buildDLAStandalone adjustForDLA reportCapabilityDLA "
+     "uint8AsymmetricQuantizationDLA",
+     "Kiln does not use the DLA"},
+    {"safe consistency restricted safetyPlugins= dumpKernelText remoteAutoTuningConfig= cpuOnly serialized= std",
+     "Kiln is not certified for safety, and builds a standard engine"},
     {"useCudaGraph noCudaGraph", "on a GPU, an inference is always one CUDA graph"},
-    {"useSpinWait noSpinWait threads exposeDMA sleepTime= idleTime= useManagedMemory separateProfileRun nvtxMode=",
-     "Kiln times one inference after another, and profiles in a run of its own"},
+    {"threads sleepTime= separateProfileRun",
+     "each stream has a thread and starts at once, and profiling is a run of its own"},
 };
 
 constexpr std::string_view building_flags =
-    "onnx minShapes optShapes maxShapes fp16 bf16 int8 best stronglyTyped calib precisionConstraints layerPrecisions "
-    "builderOptimizationLevel";
+    "onnx minShapes optShapes maxShapes profile fp16 bf16 int8 best stronglyTyped calib precisionConstraints "
+    "layerPrecisions inputIOFormats outputIOFormats builderOptimizationLevel";
 
 /// With its '=', if it takes a value; empty if the group lacks it.
 std::string_view spelling_in(const FlagGroup& group, std::string_view name) {
@@ -96,7 +126,7 @@ void print_flag_group(const FlagGroup& group) {
 
 Flags::Flags(const std::vector<std::string>& arguments) {
   for (const std::string& given : arguments) {
-    const std::string argument = given == "-h" ? "--help" : given;
+    const std::string argument = given == "-h" ? "--help" : (given == "-v" ? "--verbose" : given);
     const size_t equals = std::min(argument.find('='), argument.size());
     const std::string name = argument.starts_with("--") ? argument.substr(2, equals - 2) : "";
     const std::string_view spelling = flag_spelling(name);
@@ -107,6 +137,7 @@ Flags::Flags(const std::vector<std::string>& arguments) {
     if (!spelling.ends_with('=') && !value.empty()) {
       notes_.push_back(fmt::format("{} turns --{} on, as in trtexec: the flag takes no value.", argument, name));
     }
+    given_.push_back({name, value});
     values_[name] = std::move(value);
   }
 }
@@ -130,6 +161,35 @@ std::vector<Item> Flags::items(const std::string& flag) const {
     std::string_view name = item.substr(0, colon);
     if (name.size() >= 2 && name.starts_with('\'') && name.ends_with('\'')) name = name.substr(1, name.size() - 2);
     found.push_back({std::string(name), std::string(item.substr(colon + 1))});
+  }
+  return found;
+}
+
+std::vector<std::string> Flags::every(const std::string& flag) const {
+  std::vector<std::string> found;
+  for (const Item& item : given_) {
+    if (item.name == flag) found.push_back(item.value);
+  }
+  return found;
+}
+
+std::vector<Flags> Flags::groups(const std::string& leader, std::string_view members) const {
+  const int count = static_cast<int>(every(leader).size());
+  if (count == 0) return {*this};
+  const std::vector<std::string_view> names = split(members, " ");
+  std::vector<Flags> found(count, Flags(std::vector<std::string>()));
+  Flags* group = nullptr;
+  for (const Item& item : given_) {
+    if (item.name == leader) {
+      const std::string where = fmt::format("--{}, whose numbers count from 0 without a gap", leader);
+      group = &found[with_context(where, [&] { return integer_within(item.value, 0, count - 1); })];
+      if (group->has(leader)) fail("--{}={} is given twice", leader, item.value);
+    } else if (std::ranges::count(names, item.name) == 0) {
+      continue;
+    }
+    if (group == nullptr) fail("--{} must follow the --{} that it belongs to", item.name, leader);
+    if (group->has(item.name)) fail("--{} is given twice for --{}={}", item.name, leader, group->text(leader));
+    group->values_[item.name] = item.value;
   }
   return found;
 }
@@ -163,6 +223,23 @@ bool matches_name(std::string_view pattern, std::string_view name) {
   if (star == std::string_view::npos) return pattern == name;
   return name.size() + 1 >= pattern.size() && name.starts_with(pattern.substr(0, star)) &&
          name.ends_with(pattern.substr(star + 1));
+}
+
+std::map<std::string, std::string> values_by_tensor(const Flags& flags, const std::string& flag,
+                                                    const std::vector<std::string>& tensors, std::string_view kind) {
+  std::map<std::string, std::string> values;
+  for (const Item& item : flags.items(flag)) {
+    const auto matches = [&](const std::string& tensor) { return matches_name(item.name, tensor); };
+    if (std::ranges::none_of(tensors, matches)) {
+      throw Error(
+          fmt::format("--{0}: Cannot find {1} tensor with name \"{2}\" in the network {1}s", flag, kind, item.name),
+          fmt::format("the {}s are {}", kind, joined(tensors, ", ")));
+    }
+    for (const std::string& tensor : tensors) {
+      if (item.name == tensor || (matches(tensor) && !values.contains(tensor))) values[tensor] = item.value;
+    }
+  }
+  return values;
 }
 
 }  // namespace kiln::cli::trtexec

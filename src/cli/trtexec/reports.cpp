@@ -1,10 +1,12 @@
 #include "cli/trtexec/reports.h"
 
-#include <numeric>
+#include <algorithm>
+#include <chrono>
 
 #include "base/files.h"
 #include "base/tensor.h"
 #include "cli/json.h"
+#include "cli/terminal.h"
 #include "cli/trtexec/log.h"
 
 namespace kiln::cli::trtexec {
@@ -16,43 +18,50 @@ void export_json(const Flags& flags, const std::string& flag, const Json& conten
 
 }  // namespace
 
-void report_layers(const Flags& flags, const Engine& engine) {
+void report_layers(const Flags& flags, const trt::CudaEngine& engine) {
   if (!flags.has("dumpLayerInfo") && !flags.has("exportLayerInfo")) return;
-  const bool is_detailed = flags.text("profilingVerbosity") == "detailed";
-  if (flags.has("dumpLayerInfo")) log_info("Layer Information:");
-  std::vector<Json> layers, bindings;
-  for (const LayerInfo& layer : engine.layers()) {
-    const std::string details = fmt::format("Name: {}, LayerType: {}, Precision: {}, TacticName: {}", layer.name,
-                                            layer.op, layer.precision, layer.tactic);
-    if (flags.has("dumpLayerInfo")) log_info(is_detailed ? details : layer.name);
-    const Json members = Json::object(
-        {{"Name", layer.name}, {"LayerType", layer.op}, {"Precision", layer.precision}, {"TacticName", layer.tactic}});
-    layers.push_back(is_detailed ? members : Json(layer.name));
+  const bool is_detailed = flags.text("profilingVerbosity") == "detailed" || flags.text("nvtxMode") == "verbose";
+  std::vector<std::string> names;
+  for (const LayerInfo& layer : engine.engine().layers()) names.push_back(layer.name);
+  if (flags.has("dumpLayerInfo")) {
+    log_info("Layer Information:");
+    const std::string text = is_detailed ? trt::engine_information(engine, nullptr, false) : joined(names, "\n");
+    for (const std::string_view line : lines_of(text)) log_info(line);
   }
-  for (const auto* tensors : {&engine.inputs(), &engine.outputs()}) {
-    for (const TensorInfo& tensor : *tensors) bindings.emplace_back(tensor.name);
+  if (!is_detailed)
+    return export_json(flags, "exportLayerInfo",
+                       Json::object({{"Layers", names}, {"Bindings", engine.binding_names()}}));
+  if (flags.has("exportLayerInfo"))
+    write_file(flags.text("exportLayerInfo"), trt::engine_information(engine, nullptr, true));
+}
+
+void report_profiles(const Flags& flags, const trt::CudaEngine& engine) {
+  for (int profile = 0; flags.has("dumpOptimizationProfile") && profile < engine.profile_count(); ++profile) {
+    for (size_t input = 0; input < engine.engine().inputs().size(); ++input) {
+      const ShapeRange range = engine.profile_shapes(input, profile);
+      log_info(fmt::format("Model input {} (profile {}): min={}, opt={}, max={}", engine.tensors()[input].name, profile,
+                           to_string(range.min), to_string(range.opt), to_string(range.max)));
+    }
   }
-  export_json(flags, "exportLayerInfo", Json::object({{"Layers", layers}, {"Bindings", bindings}}));
 }
 
 void report_times(const Flags& flags, const std::vector<Query>& queries) {
   if (!flags.has("exportTimes")) return;
   std::vector<Json> items;
   for (const Query& query : queries) {
-    const double arrival = query.start + query.to_device, done = arrival + query.compute;
-    items.push_back(Json::object({{"startEnqMs", query.start},
-                                  {"endEnqMs", query.start},
-                                  {"startH2dMs", query.start},
-                                  {"endH2dMs", arrival},
-                                  {"startComputeMs", arrival},
-                                  {"endComputeMs", done},
-                                  {"startD2hMs", done},
-                                  {"endD2hMs", done + query.to_host},
-                                  {"h2dMs", query.to_device},
-                                  {"computeMs", query.compute},
-                                  {"d2hMs", query.to_host},
+    items.push_back(Json::object({{"startEnqMs", query.enqueue.start},
+                                  {"endEnqMs", query.enqueue.end},
+                                  {"startH2dMs", query.to_device.start},
+                                  {"endH2dMs", query.to_device.end},
+                                  {"startComputeMs", query.compute.start},
+                                  {"endComputeMs", query.compute.end},
+                                  {"startD2hMs", query.to_host.start},
+                                  {"endD2hMs", query.to_host.end},
+                                  {"h2dMs", query.to_device.ms()},
+                                  {"computeMs", query.compute.ms()},
+                                  {"d2hMs", query.to_host.ms()},
                                   {"latencyMs", query.latency()},
-                                  {"endToEndMs", query.latency()}}));
+                                  {"endToEndMs", query.end_to_end()}}));
   }
   export_json(flags, "exportTimes", items);
 }
@@ -78,33 +87,36 @@ void report_outputs(const Flags& flags, const Engine& engine, const std::vector<
   export_json(flags, "exportOutput", items);
 }
 
-void report_profile(const Flags& flags, const Engine& engine, const std::vector<Shape>& shapes, int runs) {
+void report_profile(const Flags& flags, const Engine& engine, const std::vector<Shape>& shapes, int most_runs) {
+  constexpr double most_seconds = 3;
   if (!flags.has("dumpProfile") && !flags.has("exportProfile")) return;
   Context context(engine);
   context.prepare(shapes);
-  const std::vector<LayerInfo> layers = context.layers();
-  const std::vector<double> times = context.profile(runs);
-  const double total = std::max(std::accumulate(times.begin(), times.end(), 0.0), 1e-9);
-  const auto log_row = [&](const std::string& name, double median) {
+  std::vector<std::vector<double>> times;  // of each layer, run after run
+  std::vector<double> totals;
+  for (const auto start = std::chrono::steady_clock::now();
+       totals.empty() || (std::ssize(totals) < most_runs && seconds_since(start) < most_seconds);) {
+    const std::vector<double> run = context.profile(1);
+    times.resize(run.size());
+    for (size_t layer = 0; layer < run.size(); ++layer) times[layer].push_back(run[layer]);
+    totals.push_back(sum_of_times(run));
+  }
+  const auto row = [&](const std::string& name, const std::vector<double>& each) {
+    const double sum = sum_of_times(each), mean = sum / static_cast<double>(each.size()),
+                 median = median_of_times(each);
+    const double share = 100 * sum / std::max(sum_of_times(totals), 1e-9);
     if (flags.has("dumpProfile"))
-      log_info(fmt::format("{:>11.2f} {:>11.4f} {:>11.4f} {:>9.1f}   {}", median * runs, median, median,
-                           100 * median / total, name));
+      log_info(fmt::format("{:>11.2f} {:>11.4f} {:>11.4f} {:>9.1f}   {}", sum, mean, median, share, name));
+    return Json::object(
+        {{"name", name}, {"timeMs", sum}, {"averageMs", mean}, {"medianMs", median}, {"percentage", share}});
   };
   if (flags.has("dumpProfile")) {
-    log_info(fmt::format("=== Profile ({} iterations ) ===", runs));
+    log_info(fmt::format("=== Profile ({} iterations ) ===", totals.size()));
     log_info("   Time(ms)    Avg.(ms)  Median(ms)   Time(%)   Layer");
   }
-  std::vector<Json> items = {Json::object({{"count", runs}})};
-  for (size_t index = 0; index < layers.size(); ++index) {
-    const double median = times.at(index);
-    log_row(layers[index].name, median);
-    items.push_back(Json::object({{"name", layers[index].name},
-                                  {"timeMs", median * runs},
-                                  {"averageMs", median},
-                                  {"medianMs", median},
-                                  {"percentage", 100 * median / total}}));
-  }
-  log_row("Total", total);
+  std::vector<Json> items = {Json::object({{"count", totals.size()}})};
+  for (const LayerInfo& layer : context.layers()) items.push_back(row(layer.name, times.at(items.size() - 1)));
+  row("Total", totals);
   export_json(flags, "exportProfile", items);
 }
 

@@ -2,18 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <future>
+#include <iterator>
 #include <limits>
 #include <numeric>
+#include <span>
+#include <thread>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/terminal.h"
+#include "cli/trtexec/lane.h"
 #include "cli/trtexec/log.h"
-#include "engine/profile.h"
 
 namespace kiln::cli::trtexec {
-namespace {
 
 double sum_of_times(const std::vector<double>& times) { return std::accumulate(times.begin(), times.end(), 0.0); }
 
@@ -22,37 +25,22 @@ double median_of_times(std::vector<double> times) {
   return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
 }
 
-/// Runs until both bounds are met.
-std::vector<double> run_for(Context& context, double milliseconds, int iterations) {
-  constexpr double most_at_once = 10'000, longest_round_ms = 1000;
-  constexpr size_t most_kept = 10'000'000;
-  const auto start = std::chrono::steady_clock::now();
-  std::vector<double> times = iterations > 0 ? context.time(iterations) : std::vector<double>();
-  for (double left = milliseconds - 1000 * seconds_since(start); left > 0;
-       left = milliseconds - 1000 * seconds_since(start)) {
-    const double runs = times.empty() ? 1 : std::min(left, longest_round_ms) / std::max(times.back(), 1e-6);
-    const std::vector<double> more = context.time(static_cast<int>(std::clamp(runs, 1.0, most_at_once)));
-    if (times.size() < most_kept) times.insert(times.end(), more.begin(), more.end());
-  }
-  return times;
-}
+namespace {
 
-/// What a run from host memory takes beyond `compute`, shared between the two directions by their bytes.
-Query transfers_of(Context& context, const std::vector<Tensor>& inputs, double compute) {
-  constexpr int runs = 9;
-  const auto bytes_in = [](const std::vector<Tensor>& tensors) {
-    return std::accumulate(tensors.begin(), tensors.end(), 1.0,
-                           [](double sum, const Tensor& one) { return sum + static_cast<double>(one.bytes()); });
-  };
-  const double sent = bytes_in(inputs), received = bytes_in(context.run(inputs));
-  std::vector<double> times;
-  while (times.size() < runs) {
-    const auto start = std::chrono::steady_clock::now();
-    context.run(inputs);
-    times.push_back(1000 * seconds_since(start));
+/// Runs until both bounds are met.
+std::vector<Query> run_for(Lane& lane, Lane::Clock::time_point origin, double milliseconds, int iterations,
+                           double idle_ms) {
+  const size_t most_kept = std::max(1'000'000, iterations);
+  std::vector<Query> queries;
+  lane.start(origin);
+  for (int64_t count = 0; count < iterations || 1000 * seconds_since(origin) < milliseconds; ++count) {
+    lane.submit(queries);
+    if (queries.size() > most_kept) queries.pop_back();
+    if (idle_ms > 0) std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(idle_ms));
   }
-  const double extra = std::max(median_of_times(times) - compute, 0.0);
-  return {.to_device = extra * sent / (sent + received), .to_host = extra * received / (sent + received)};
+  std::vector<Query> last;
+  lane.drain(queries.size() < most_kept ? queries : last);
+  return queries;
 }
 
 std::string statistics_of(std::vector<double> times, const std::vector<double>& percentiles) {
@@ -67,10 +55,13 @@ std::string statistics_of(std::vector<double> times, const std::vector<double>& 
   return text;
 }
 
+double ms_of(double milliseconds) { return milliseconds; }
+double ms_of(const Span& span) { return span.ms(); }
+
 template <class Part>
 std::vector<double> times_of(std::span<const Query> queries, Part part) {
   std::vector<double> times;
-  for (const Query& query : queries) times.push_back(std::invoke(part, query));
+  for (const Query& query : queries) times.push_back(ms_of(std::invoke(part, query)));
   return times;
 }
 
@@ -81,8 +72,8 @@ void log_averages(std::span<const Query> queries, size_t runs) {
     const auto mean = [&](auto part) {
       return sum_of_times(times_of(queries.subspan(line * runs, runs), part)) / static_cast<double>(runs);
     };
-    log_info(fmt::format("Average on {} runs - GPU latency: {:.6g} ms - Host latency: {:.6g} ms", runs,
-                         mean(&Query::compute), mean(&Query::latency)));
+    log_info(fmt::format("Average on {} runs - GPU latency: {:.6g} ms - Host latency: {:.6g} ms (enqueue {:.6g} ms)",
+                         runs, mean(&Query::compute), mean(&Query::latency), mean(&Query::enqueue)));
   }
 }
 
@@ -94,6 +85,9 @@ TimingOptions::TimingOptions(const Flags& flags)
       iterations(flags.integer("iterations", 10, 0, 10'000'000)),
       streams(flags.integer(flags.has("infStreams") ? "infStreams" : "streams", 1, 1, 256)),
       counts_transfers(flags.has("includeDataTransfers") || !flags.has("noDataTransfers")),
+      overlaps(!flags.has("exposeDMA")),
+      spins(!flags.has("noSpinWait")),
+      idle_ms(flags.number("idleTime", 0, 0, 1e9)),
       runs_per_average(flags.integer("avgRuns", 10, 1, 1'000'000'000)) {
   if (duration_ms < 0) duration_ms = std::numeric_limits<double>::infinity();
   const std::string list = flags.has("percentile") ? flags.text("percentile") : "90,95,99";
@@ -102,49 +96,53 @@ TimingOptions::TimingOptions(const Flags& flags)
 }
 
 std::vector<Query> time_queries(const Engine& engine, const std::vector<Tensor>& inputs, const TimingOptions& options) {
-  std::vector<Context> contexts;
-  while (std::ssize(contexts) < options.streams) {
-    contexts.emplace_back(engine).prepare(shapes_of(inputs));
-    run_for(contexts.back(), options.warm_up_ms / options.streams, 0);
+  std::vector<std::unique_ptr<Lane>> lanes;
+  while (std::ssize(lanes) < options.streams) {
+    lanes.push_back(make_lane(engine, inputs, options));
+    run_for(*lanes.back(), Lane::Clock::now(), options.warm_up_ms / options.streams, 1, 0);
   }
-  std::vector<std::future<std::vector<double>>> streams;
-  for (Context& context : contexts) {
-    streams.push_back(std::async(std::launch::async, run_for, std::ref(context), options.duration_ms,
-                                 std::max(options.iterations, 1)));
+  const Lane::Clock::time_point origin = Lane::Clock::now();
+  std::vector<std::future<std::vector<Query>>> streams;
+  for (const std::unique_ptr<Lane>& lane : lanes) {
+    streams.push_back(std::async(std::launch::async, run_for, std::ref(*lane), origin, options.duration_ms,
+                                 std::max(options.iterations, 1), options.idle_ms));
   }
   std::vector<Query> queries;
-  for (auto& stream : streams) {
-    double clock = 0;
-    for (const double time : stream.get())
-      queries.push_back({.start = std::exchange(clock, clock + time), .compute = time});
-  }
-  std::stable_sort(queries.begin(), queries.end(), [](const Query& a, const Query& b) { return a.start < b.start; });
-  if (!options.counts_transfers || engine.device() == "cpu") return queries;
-  const Query transfers = transfers_of(contexts[0], inputs, median_of_times(contexts[0].time(3)));
-  for (Query& query : queries) {
-    query.to_device = transfers.to_device;
-    query.to_host = transfers.to_host;
-  }
+  for (auto& stream : streams) std::ranges::copy(stream.get(), std::back_inserter(queries));
+  std::ranges::stable_sort(queries, {}, [](const Query& query) { return query.to_device.start; });
   return queries;
 }
 
+void time_loading(const Engine& engine) {
+  constexpr int runs = 5;
+  const std::vector<std::byte> bytes = engine.serialize();
+  std::vector<double> times;
+  while (times.size() <= runs) {
+    const auto start = std::chrono::steady_clock::now();
+    const Engine loaded = Engine::load(bytes.data(), bytes.size(), {.device = engine.device()});
+    times.push_back(1000 * seconds_since(start));
+  }
+  log_info(fmt::format("First deserialization time = {:.6g} milliseconds", times[0]));
+  log_info(fmt::format("Average deserialization time = {:.6g} milliseconds", (sum_of_times(times) - times[0]) / runs));
+}
+
 void log_summary(const std::vector<Query>& queries, const TimingOptions& options) {
-  double end = 1e-6;
-  for (const Query& query : queries) end = std::max(end, query.start + query.compute);
+  double wall = 1e-6;
+  for (const Query& query : queries) wall = std::max(wall, query.to_host.end - queries[0].to_device.start);
   const auto line = [&](std::string_view title, auto part) {
     log_info(fmt::format("{}: {}", title, statistics_of(times_of(queries, part), options.percentiles)));
   };
-  log_info(fmt::format("Timing trace has {} queries over {:.6g} s", queries.size(), end / 1000));
+  log_info(fmt::format("Timing trace has {} queries over {:.6g} s", queries.size(), wall / 1000));
   log_averages(queries, options.runs_per_average);
   log_info("=== Performance summary ===");
-  log_info(fmt::format("Throughput: {:.6g} qps", 1000 * static_cast<double>(queries.size()) / end));
+  log_info(fmt::format("Throughput: {:.6g} qps", 1000 * static_cast<double>(queries.size()) / wall));
   line("Latency", &Query::latency);
-  line("End-to-End Host Latency", &Query::latency);
-  line("Enqueue Time", [](const Query&) { return 0.0; });
+  line("End-to-End Host Latency", &Query::end_to_end);
+  line("Enqueue Time", &Query::enqueue);
   line("H2D Latency", &Query::to_device);
   line("GPU Compute Time", &Query::compute);
   line("D2H Latency", &Query::to_host);
-  log_info(fmt::format("Total Host Walltime: {:.6g} s", end / 1000));
+  log_info(fmt::format("Total Host Walltime: {:.6g} s", wall / 1000));
   log_info(fmt::format("Total GPU Compute Time: {:.6g} s", sum_of_times(times_of(queries, &Query::compute)) / 1000));
 }
 

@@ -7,9 +7,9 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "cuda/runtime/caller_context.h"
 
 namespace kiln::cuda {
-namespace {
 
 Gpu describe_gpu(int device) {
   const auto attribute = [&](int code) {
@@ -23,6 +23,8 @@ Gpu describe_gpu(int device) {
   return {name.data(), attribute(major) * 10 + attribute(minor), attribute(multiprocessors),
           attribute(shared_per_block), attribute(shared_per_multiprocessor)};
 }
+
+namespace {
 
 /// Never throws: the driver may be gone already when the process ends.
 template <class Release>
@@ -49,6 +51,7 @@ double megabytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 }  // namespace
 
 const Device& Device::open(int ordinal) {
+  if (const Device* adopted = CallerContext::adopted(ordinal)) return *adopted;
   static std::mutex mutex;
   static auto& opened = *new std::map<int, Device>;  // outlives engines that are static
   const std::lock_guard lock(mutex);

@@ -1,0 +1,3 @@
+#include "NvInferPlugin.h"
+
+bool initLibNvInferPlugins(void* /*logger*/, const char* /*libNamespace*/) { return true; }
