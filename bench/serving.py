@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Serves an engine with Triton, and compares the throughput with that of `kiln bench` at the engine's largest batch.
 
-    bench/serving.py ENGINE.kiln --server PATH/tritonserver [--rows 1] [--instances 1] [--seconds 10 | --requests N]
+    bench/serving.py ENGINE.kiln --server PATH/tritonserver [--rows 1] [--instances 1] [--rounds 5] [--requests N]
 
 The engine takes every batch from 1 on. Sixteen processes send requests over HTTP on loopback. Their tensors are in
-shared memory: the system's for a CPU engine, and CUDA's for a GPU engine, which needs CuPy.
+shared memory: the system's for a CPU engine, and CUDA's for a GPU engine, which needs CuPy. The two take turns, and the
+rates are the medians of the rounds.
 """
 
 import argparse
@@ -124,6 +125,10 @@ def request_of(stack: contextlib.ExitStack, port: int, client: int, rows: int, o
     return request
 
 
+def resident_megabytes(process: int) -> float:
+    return int(Path(f"/proc/{process}/status").read_text().split("VmRSS:")[1].split()[0]) / 1000
+
+
 def kiln_json(options: argparse.Namespace, *arguments: str) -> Any:
     return json.loads(subprocess.check_output([options.kiln, *arguments, options.engine, "--json"]))
 
@@ -137,36 +142,45 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1, help="of the batch, in each request")
     parser.add_argument("--instances", type=int, default=1)
     parser.add_argument("--threads", type=int, default=0)
-    parser.add_argument("--seconds", type=float, default=10)
-    parser.add_argument("--requests", type=int, help="send this many, to see the server's memory")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=4, help="for each of the two, in a round")
+    parser.add_argument("--requests", type=int, help="then send this many more, to see the server's memory")
     options = parser.parse_args()
 
     info = kiln_json(options, "inspect")
     batch, on_gpu = info["inputs"][0]["max_shape"][0], info["device"] != "cpu"
-    threads = [f"--threads={options.threads}"] if options.threads else []
-    alone = (
-        batch / kiln_json(options, "bench", f"--duration={options.seconds / 2}", *threads)["latency_ms"]["mean"] * 1e3
-    )
+    bench = ["bench", f"--duration={options.seconds}", *([f"--threads={options.threads}"] if options.threads else [])]
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(multiprocessing.Pool(CLIENTS))
         port, process = stack.enter_context(serve(options, on_gpu))
         requests = [request_of(stack, port, client, options.rows, on_gpu) for client in range(CLIENTS)]
 
-        def counts_after(seconds: float, most: float) -> list[float]:
-            pool.starmap(send, [(port, request, seconds, most / CLIENTS) for request in requests], chunksize=1)
-            now = time.monotonic()
-            counts = ask(http.client.HTTPConnection("127.0.0.1", port), "models/model/stats")["model_stats"][0]
-            resident = int(Path(f"/proc/{process}/status").read_text().split("VmRSS:")[1].split()[0]) / 1000
-            return [now, counts["inference_count"], counts["execution_count"], resident]
+        def counts() -> list[int]:
+            stats = ask(http.client.HTTPConnection("127.0.0.1", port), "models/model/stats")["model_stats"][0]
+            return [stats["inference_count"], stats["execution_count"]]
 
-        before = counts_after(options.seconds / 4, math.inf)
-        after = (
-            counts_after(math.inf, options.requests) if options.requests else counts_after(options.seconds, math.inf)
-        )
-    seconds, rows, executions, _ = np.subtract(after, before)
-    print(f"kiln bench on {info['device']}: {alone:.1f} rows a second at batch {batch}")
-    print(f"Triton: {rows / seconds:.1f} ({rows / seconds / alone:.0%}), at a mean batch of {rows / executions:.1f}")
-    print(f"The server's memory over {rows / options.rows:.0f} requests: {before[3]:.1f} MB to {after[3]:.1f} MB")
+        def load(seconds: float, most: float = math.inf) -> tuple[float, float]:
+            """Gives the rows a second, and the mean batch."""
+            before, start = counts(), time.monotonic()
+            pool.starmap(send, [(port, request, seconds, most / CLIENTS) for request in requests], chunksize=1)
+            taken, (rows, executions) = time.monotonic() - start, np.subtract(counts(), before)
+            return rows / taken, rows / executions
+
+        def one_round() -> list[float]:
+            alone = batch / kiln_json(options, *bench)["latency_ms"]["mean"] * 1e3
+            served, mean_batch = load(options.seconds)
+            return [alone, served, served / alone, mean_batch]
+
+        load(options.seconds / 2)
+        rounds = np.array([one_round() for _ in range(options.rounds)])
+        (alone, served, share, mean_batch), shares = np.median(rounds, 0), rounds[:, 2]
+        print(f"kiln bench on {info['device']}: {alone:.1f} rows a second at batch {batch}")
+        print(f"Triton: {served:.1f}, at a mean batch of {mean_batch:.1f}")
+        print(f"Its share: {share:.0%}, from {shares.min():.0%} to {shares.max():.0%}")
+        if options.requests:
+            before = resident_megabytes(process)
+            load(math.inf, options.requests)
+            print(f"Over {options.requests} requests: {before:.1f} MB to {resident_megabytes(process):.1f} MB")
 
 
 if __name__ == "__main__":
