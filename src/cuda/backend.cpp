@@ -1,6 +1,5 @@
 #include "cuda/backend.h"
 
-#include <cstdlib>
 #include <mutex>
 #include <optional>
 
@@ -8,8 +7,8 @@
 #include "cuda/assemble.h"
 #include "cuda/executable.h"
 #include "cuda/fusion.h"
+#include "cuda/planned_gpu.h"
 #include "cuda/runner.h"
-#include "cuda/runtime/nvrtc.h"
 #include "cuda/stored.h"
 #include "plan/arena.h"
 
@@ -131,6 +130,11 @@ class CudaBackend final : public Backend {
     if (plans.version == 1 && (planned >= 2 * actual || actual >= 2 * planned)) {
       drawback_ = fmt::format("its plan is for {} multiprocessors, and this GPU has {}", planned, actual);
     }
+    const bool uses_tensor_cores = plans.gpu.has_tensor_cores();
+    if (device != nullptr && plans.gpu.sm == device->gpu.sm && uses_tensor_cores != device->gpu.has_tensor_cores()) {
+      drawback_ = fmt::format("its plan is for a GPU {} tensor cores, unlike the {}",
+                              uses_tensor_cores ? "with" : "without", device->gpu.name);
+    }
     shared_.gpu = plans.gpu;
     shared_.gpu.multiprocessors = actual;
     shared_.choices = std::move(plans.choices);
@@ -151,22 +155,10 @@ class CudaBackend final : public Backend {
   std::string drawback() const override { return drawback_; }
 
  private:
-  /// KILN_CUDA_AS=80 plans for that older architecture and hands the driver PTX, which tests its kernels on this GPU.
   void choose_code() {
-    Gpu& gpu = shared_.gpu;
-    const char* older = shared_.device != nullptr ? std::getenv("KILN_CUDA_AS") : nullptr;
-    const int sm = older != nullptr && *older != 0 ? static_cast<int>(std::strtol(older, nullptr, 10)) : gpu.sm;
-    CodeTarget target = choose_target(sm, cuda_.cuda_major);
-    if (sm != gpu.sm) {
-      target.ptx = true;
-      const Gpu typical = typical_gpu(sm);
-      gpu.shared_per_block = std::min(gpu.shared_per_block, typical.shared_per_block);
-      gpu.shared_per_multiprocessor = std::min(gpu.shared_per_multiprocessor, typical.shared_per_multiprocessor);
-    }
-    gpu.sm = target.sm;
-    gpu.nvrtc_version = compiler_for(target).version();
-    gpu.costs = cost_model_for(target.sm);
-    shared_.target = target;
+    PlannedGpu planned = planned_gpu(shared_.gpu, shared_.device != nullptr, cuda_.cuda_major);
+    shared_.gpu = std::move(planned.gpu);
+    shared_.target = planned.target;
   }
 
   std::shared_ptr<CudaExecutable> load(Program program, std::span<const Constant> constants) {
@@ -225,9 +217,8 @@ std::string cuda_driver_fault() { return cuda::driver_fault(); }
 std::string cuda_identity(const CudaOptions& options) {
   const cuda::Device* device = cuda::device_for(options);
   if (device == nullptr) return "";
-  const char* older = std::getenv("KILN_CUDA_AS");
   return fmt::format("{} {} {} {} {}", device->gpu.name, device->gpu.sm, device->gpu.multiprocessors,
-                     cuda::driver_version(), older != nullptr ? older : "");
+                     cuda::driver_version(), cuda::planning_settings());
 }
 
 std::string cuda_compiler_unavailable_reason(int cuda_major) { return cuda::missing_for_compiler(cuda_major); }

@@ -55,10 +55,14 @@ struct CostModel {
 #define KILN_MEMBER(name, value) double name = value;
   KILN_COST_CONSTANTS(KILN_MEMBER)
 #undef KILN_MEMBER
+  // These are published, not fitted.
+  double lanes = 128;             ///< a multiprocessor's FP32 multiply-adds in a cycle
+  double fp32_sums_slowdown = 1;  ///< of mma_instruction on halves, where it sums them in FP32
 };
 
-/// That of the architecture's family.
-CostModel cost_model_for(int sm);
+struct Gpu;
+/// Hopper's, with the published rates of the GPU's family.
+CostModel cost_model_for(const Gpu& gpu);
 
 /// Like the largest of the values, but grows with each of them: units that work side by side never overlap fully.
 double four_norm(std::initializer_list<double> values);

@@ -20,7 +20,7 @@ struct PlanSchema {
   }
   static void fields(Stored& archive, Gpu& x) {
     archive(x.name, x.sm, x.multiprocessors, x.shared_per_block, x.shared_per_multiprocessor);
-    archive.appended(x.nvrtc_version);
+    archive.appended(x.nvrtc_version, x.fp16_sums);
   }
   static void fields(Stored& archive, Program& x) {
     archive(x.inputs, x.outputs, x.layers, x.memory.weights, x.memory.arena, x.memory.peak_live, x.constants,
@@ -121,7 +121,7 @@ StoredPlans read_plans(const Blob& saved) {
   archive(plans);
   plans.version = found;
   if (found == 1) rename_tactics(plans.choices);
-  plans.gpu.costs = cost_model_for(plans.gpu.sm);
+  plans.gpu.costs = cost_model_for(plans.gpu);
   require(plans.gpu.multiprocessors > 0);
   for (const Program& program : plans.programs) check_program(program, plans);
   return plans;

@@ -6,6 +6,7 @@
 
 #include "cuda/constant_store.h"
 #include "cuda/kernel_store.h"
+#include "cuda/planned_gpu.h"
 #include "cuda/runtime/launch_graph.h"
 #include "cuda/task.h"
 #include "passes/optimize.h"
@@ -159,10 +160,7 @@ class GuardedRun {
 void check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   const Device& device = Device::open(0);
   const DeviceScope scope(device);
-  const int sm = number_from_environment("KILN_CUDA_AS", device.gpu.sm);
-  CodeTarget target = choose_target(sm, 0);
-  target.ptx |= sm != device.gpu.sm;
-  const Gpu gpu = target.ptx ? typical_gpu(target.sm) : device.gpu;
+  const auto [gpu, target] = planned_gpu(device.gpu, true, 0);
 
   const Plan plan = make_plan(optimize(graph), make_cuda_backend({.half = check.half})->traits());
   std::vector<Task> tasks = claimed_tasks({plan, gpu, check.dynamic});

@@ -1,5 +1,5 @@
-// Convolution on the tensor cores of sm_75 and later, as an implicit GEMM: how mma_main_loop.cuh gets pixels and
-// weights. A filter's taps and channels form one long row of 16-byte units.
+// Convolution as an implicit GEMM in FP16 or INT8: how mma_main_loop.cuh gets pixels and weights. A filter's taps and
+// channels form one long row of 16-byte units.
 #include "fused_pointwise.cuh"
 #include "mma_stage.cuh"
 
@@ -104,10 +104,12 @@ class Loader {
     return (pass + 1) * PASS_ROWS <= BLOCK_COLUMNS || pass * THREADS + threadIdx.x < BLOCK_COLUMNS * ROW_UNITS;
   }
   DEVICE Unit* pixel_place(int step, int pass) const {
-    const int place = swizzled(threadIdx.x / ROW_UNITS, threadIdx.x % ROW_UNITS) + pass * PASS_ROWS * ROW_BYTES;
+    const int place = unit_place(threadIdx.x / ROW_UNITS, threadIdx.x % ROW_UNITS) + pass * PASS_ROWS * ROW_PITCH;
     return reinterpret_cast<Unit*>(memory_ + uint32_t(step) % STAGES * STAGE_BYTES + place);
   }
   DEVICE Unit* weight_place(int step, int pass) const {
+    if constexpr (!SWIZZLED) return pixel_place(step, PIXEL_PASSES + pass);
+    // The weights were swizzled when they were packed.
     return reinterpret_cast<Unit*>(memory_ + uint32_t(step) % STAGES * STAGE_BYTES + B_AT) + pass * THREADS +
            threadIdx.x;
   }

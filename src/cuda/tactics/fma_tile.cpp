@@ -7,8 +7,9 @@
 namespace kiln::cuda {
 
 double FmaTile::estimated_cycles(int64_t blocks, int64_t depth, const Gpu& gpu) const {
-  // Beside the multiplications, a multiprocessor's 128 lanes read fragments, stage tiles and run the epilogue.
-  constexpr double lanes = 128, fragment_cost = 1.5, staging_cost = 6, result_cost = 20;
+  // Beside the multiplications, a multiprocessor's lanes read fragments, stage tiles and run the epilogue.
+  constexpr double fragment_cost = 1.5, staging_cost = 6, result_cost = 20;
+  const double lanes = gpu.costs.lanes;
   const double reads = fragment_cost * (thread_m + thread_n) / (thread_m * thread_n);
   const double step = k * (m * n * (1 + reads) + staging_cost * (m + n)) / lanes;
   const auto steps = static_cast<double>(ceil_div(depth, k));

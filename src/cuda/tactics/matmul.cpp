@@ -58,6 +58,7 @@ LaunchSpec make_mma_matmul(const Product& product, const MatMulTile& tile, const
   kernel.constant("TILE_N", tile.n);
   kernel.constant("TILE_K", tile.k);
   add_product_operands(product, tile.m, tile.n, kernel);
+  if (!context.gpu.has(Feature::mma)) kernel.code("#define WMMA\n");
   kernel.check_range();  // one operand may be rounded here
   kernel.size("a_packed", packs_along(product.a, product.line_axis(product.a), 8) ? 1 : 0);
   kernel.size("b_packed", packs_along(product.b, product.line_axis(product.b), 8) ? 1 : 0);
@@ -81,10 +82,11 @@ void offer_matmul(const OpStep& step, const StepContext& context, Candidates& ca
   const DataType a = context.plan.type(product.a), b = context.plan.type(product.b);
   if (size_of(a) > sizeof(float)) return;
   // Two FP32 operands stay FP32: the plan has found that they need the range.
-  if (context.gpu.has(Feature::mma) && (a == DataType::float16 || b == DataType::float16)) {
+  if (context.gpu.has(Feature::wmma) && (a == DataType::float16 || b == DataType::float16)) {
     offer_wgmma_matmul(product, context, candidates);
+    const char* const tactic = context.gpu.has(Feature::mma) ? "mma-matmul" : "wmma-matmul";
     for (const MatMulTile tile : {MatMulTile{32, 32, 128}, {64, 64, 32}, {64, 64, 64}, {128, 64, 32}}) {
-      candidates.push_back(single_launch(fmt::format("mma-matmul {}x{}x{}", tile.m, tile.n, tile.k), "fp16",
+      candidates.push_back(single_launch(fmt::format("{} {}x{}x{}", tactic, tile.m, tile.n, tile.k), "fp16",
                                          mma_matmul_cycles(product, tile, context.gpu),
                                          [&, product, tile] { return make_mma_matmul(product, tile, context); }));
     }

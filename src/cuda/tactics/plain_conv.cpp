@@ -22,6 +22,9 @@ struct GroupSizes : ConvSizes {
 
 bool sums_integers(const ConvStep& step) { return step.weights.type() == DataType::int8; }
 
+/// Halves are widened before they are multiplied.
+std::string plain_precision(const ConvStep& step) { return sums_integers(step) ? "int8" : "fp32"; }
+
 /// In the layout of conv_plain.cuh, with `rows` rows of taps and channels, and the sums' type.
 Constant plain_weights(const ConvStep& step, int64_t rows, int64_t group_pitch) {
   const GroupSizes sizes(step);
@@ -146,8 +149,7 @@ void offer_tiled_conv(const ConvStep& step, const StepContext& context, Candidat
     const bool too_narrow = tile.m > 64 && tile.n < 64 && 3 * tile.n < sizes.group_filters;
     if (too_wide || too_narrow) continue;
     const int64_t blocks = step.groups * tile.blocks(sizes.pixels(), sizes.group_filters);
-    candidates.push_back(single_launch(fmt::format("tiled {}x{}", tile.m, tile.n),
-                                       sums_integers(step) ? "int8" : "fp32",
+    candidates.push_back(single_launch(fmt::format("tiled {}x{}", tile.m, tile.n), plain_precision(step),
                                        tile.estimated_cycles(blocks, sizes.depth(), context.gpu),
                                        [&] { return make_tiled_conv(step, context, tile); }));
   }
@@ -163,8 +165,7 @@ void offer_direct_conv(const ConvStep& step, const StepContext& context, Candida
     const std::string name =
         fmt::format("{} {}{}x{}", sizes.depthwise() ? "depthwise" : "direct",
                     config.rows > 1 ? fmt::format("{}x", config.rows) : "", config.pixels, config.widths.output);
-    candidates.push_back(single_launch(name, sums_integers(step) ? "int8" : precision_of(context.plan, step.input),
-                                       direct_cycles(step, config, context.gpu),
+    candidates.push_back(single_launch(name, plain_precision(step), direct_cycles(step, config, context.gpu),
                                        [&, config] { return make_direct(step, context, config); }));
   };
   for (int64_t width = widest; width >= std::min<int64_t>(widest, 4); width /= 2) {
@@ -195,7 +196,7 @@ void offer_direct_conv(const ConvStep& step, const StepContext& context, Candida
 }  // namespace
 
 Declined offer_plain_conv(const FusedConv& fused, const StepContext& context, Candidates& candidates) {
-  if (fused.forwarded) return fused.step.groups > 1 ? "" : "without tensor cores, a convolution runs alone";
+  if (fused.forwarded) return fused.step.groups > 1 ? "" : "in FP32 a convolution runs alone";
   offer_tiled_conv(fused.step, context, candidates);
   offer_direct_conv(fused.step, context, candidates);
   return "";

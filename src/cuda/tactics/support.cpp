@@ -17,13 +17,11 @@ Candidate single_launch(std::string name, std::string precision, double cost, st
 }
 
 double memory_cycles(const Gpu& gpu, int64_t bytes) {
-  constexpr double bytes_per_multiprocessor = 12.5;
-  return static_cast<double>(bytes) / (bytes_per_multiprocessor * gpu.multiprocessors);
+  return static_cast<double>(bytes) / (gpu.costs.dram_rate_per_sm * gpu.multiprocessors);
 }
 
 double issue_cycles(const Gpu& gpu, int64_t threads, double instructions) {
-  constexpr double lanes_per_multiprocessor = 128;
-  return static_cast<double>(threads) * instructions / (lanes_per_multiprocessor * gpu.multiprocessors);
+  return static_cast<double>(threads) * instructions / (gpu.costs.lanes * gpu.multiprocessors);
 }
 
 LaunchShape thread_for_each(int64_t count, KernelBuilder& kernel) {

@@ -27,11 +27,14 @@ void add_pooling(const FusedConv::Pooling& pooling, KernelBuilder& kernel) {
 }  // namespace
 
 Declined TensorCoreConv::obstacle(const FusedConv& fused, const StepContext& context) {
+  return context.gpu.has(Feature::mma) ? operand_obstacle(fused, context) : "the GPU has no tensor cores for mma.sync";
+}
+
+Declined TensorCoreConv::operand_obstacle(const FusedConv& fused, const StepContext& context) {
   constexpr int64_t most_pixels = 1 << 30, most_filters = 256, most_weight_bytes = 1 << 16;
   const ConvStep& step = fused.step;
   const DataType input = context.plan.type(step.input);
   const bool is_half = step.operand == DataType::float16 && is_float(input);
-  if (!context.gpu.has(Feature::mma)) return "Kiln uses tensor cores from sm_75 on";
   if (step.groups != 1) return "tensor cores take no convolution in groups";
   if (!is_half && input != DataType::int8) return "tensor cores multiply only FP16 and INT8";
   if (ConvSizes(step).pixels() > most_pixels) return "it has too many pixels";

@@ -15,6 +15,8 @@ class TensorCoreConv : public TileEpilogue {
  public:
   /// Why the convolution is not for tensor cores, or else nothing.
   static Declined obstacle(const FusedConv& fused, const StepContext& context);
+  /// The same, whatever instructions the GPU has.
+  static Declined operand_obstacle(const FusedConv& fused, const StepContext& context);
 
   /// With `as_halves` an int8 step is computed in FP16, which is exact for a short filter, and its zero point is left
   /// to the kernel.
