@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+#include <utility>
+
 #include "cli/spelling.h"
 #include "cli/terminal.h"
 
@@ -36,21 +40,55 @@ void print_tensors(std::string_view label, const std::vector<TensorInfo>& tensor
   }
 }
 
+/// The share of the arithmetic that is done in each precision, the largest first.
+std::vector<std::pair<std::string, double>> precision_shares(const std::vector<LayerInfo>& layers) {
+  std::map<std::string, double> flops;
+  double total = 0;
+  for (const LayerInfo& layer : layers) {
+    if (layer.flops > 0) flops[layer.precision] += static_cast<double>(layer.flops);
+    total += static_cast<double>(layer.flops);
+  }
+  std::vector<std::pair<std::string, double>> shares(flops.begin(), flops.end());
+  for (auto& [precision, share] : shares) share /= total;
+  std::ranges::stable_sort(shares, [](const auto& a, const auto& b) { return a.second > b.second; });
+  return shares;
+}
+
 std::string describe_layers(const std::vector<LayerInfo>& layers) {
-  double flops = 0, int8_flops = 0;
+  double flops = 0;
   int64_t on_reference = 0;
   for (const LayerInfo& layer : layers) {
     flops += static_cast<double>(layer.flops);
-    if (layer.precision == "int8") int8_flops += static_cast<double>(layer.flops);
     if (layer.tactic == "reference") ++on_reference;
   }
   std::string text = fmt::format("{}, {:.3g} GFLOP", layers.size(), flops / 1e9);
-  if (int8_flops > 0) text += fmt::format(", {:.0f}% of it in INT8", 100 * int8_flops / flops);
   if (on_reference > 0) text += fmt::format("; {} on the slow reference evaluator", on_reference);
   return text;
 }
 
 }  // namespace
+
+std::string describe_arithmetic(const std::vector<LayerInfo>& layers) {
+  constexpr double least_shown = 0.005;
+  std::vector<std::string> parts;
+  for (const auto& [precision, share] : precision_shares(layers)) {
+    if (share > 1 - least_shown) return precision;
+    if (share >= least_shown) parts.push_back(fmt::format("{:.0f}% {}", 100 * share, precision));
+  }
+  return joined(parts, ", ");
+}
+
+Json arithmetic_json(const std::vector<LayerInfo>& layers) {
+  Json::Members members;
+  for (const auto& [precision, share] : precision_shares(layers))
+    members.emplace_back(precision, Json::rounded(share, 4));
+  return Json::object(members);
+}
+
+std::string describe_precision(Precision precision, const std::vector<LayerInfo>& layers) {
+  const std::string asked = spelling_of(precision), used = describe_arithmetic(layers);
+  return used.empty() || used == asked ? asked : fmt::format("{} (arithmetic: {})", asked, used);
+}
 
 ModelInfo info_of(const Engine& engine, const BuildOptions& options) {
   return {.is_engine = true,
@@ -69,6 +107,7 @@ Json::Members summary_members(const ModelInfo& info) {
   return {{"device", info.device},
           {"target", info.target.empty() ? Json() : info.target},
           {"precision", spelling_of(info.precision)},
+          {"arithmetic", arithmetic_json(info.layers)},
           {"inputs", tensors_json(info.inputs)},
           {"outputs", tensors_json(info.outputs)},
           {"memory",
@@ -77,7 +116,7 @@ Json::Members summary_members(const ModelInfo& info) {
 
 void print_summary(const ModelInfo& info) {
   print_fact("device", info.target.empty() ? info.device : fmt::format("{} ({})", info.device, info.target));
-  print_fact("precision", spelling_of(info.precision));
+  print_fact("precision", describe_precision(info.precision, info.layers));
   print_tensors("input", info.inputs);
   print_tensors("output", info.outputs);
   print_fact("layers", describe_layers(info.layers));

@@ -61,9 +61,7 @@ class CudaBackend final : public Backend {
 
   std::string device() const override { return fmt::format("cuda:{}", cuda_.ordinal); }
 
-  PlanTraits traits() const override {
-    return {.half = options_.half, .pixel_alignment = 16, .merge_siblings_below = 4096};
-  }
+  PlanTraits traits() const override { return cuda_plan_traits(options_.half); }
 
   ExecutablePtr compile(const Plan& plan, const CompileOptions& options) override {
     const std::lock_guard lock(mutex_);
@@ -224,6 +222,8 @@ std::string cuda_identity(const CudaOptions& options) {
 std::string cuda_compiler_unavailable_reason(int cuda_major) { return cuda::missing_for_compiler(cuda_major); }
 
 std::string cuda_compiler_remedy(int cuda_major) { return cuda::remedy_for_compiler(cuda_major); }
+
+PlanTraits cuda_plan_traits(bool half) { return {.half = half, .pixel_alignment = 16, .merge_siblings_below = 4096}; }
 
 std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options, const CudaOptions& cuda) {
   return std::make_unique<cuda::CudaBackend>(options, cuda, cuda::device_for(cuda));

@@ -27,6 +27,9 @@ std::string cuda_compiler_remedy(int cuda_major);
 /// Tells apart the GPUs for which plans are tuned differently. Empty for a target that is not there.
 std::string cuda_identity(const CudaOptions& options);
 
+/// What every CUDA backend asks of a plan.
+PlanTraits cuda_plan_traits(bool half);
+
 /// Throws Error, saying what is missing, where there is neither a GPU nor a target.
 std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options, const CudaOptions& cuda = {});
 

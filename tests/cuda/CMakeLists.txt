@@ -1,1 +1,1 @@
-kiln_test(cuda kiln_cuda kiln_test_support)
+kiln_test(cuda kiln_selftest kiln_test_support)

@@ -12,8 +12,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 from harness import kiln, kiln_json, save_model, tensor_info
 
 TARGETS = {
-    11: [61, 72, 75, 80, 86, 87, 89],
-    12: [61, 70, 75, 80, 86, 87, 89, 90, 100, 120],
+    11: [60, 61, 70, 72, 75, 80, 86, 87, 89],
+    12: [60, 61, 70, 75, 80, 86, 87, 89, 90, 100, 120],
     13: [75, 80, 86, 87, 89, 90, 100, 110, 120],
 }
 JETPACKS = {(11, 72): "5.1", (11, 87): "5", (12, 87): "6.2", (13, 110): "7"}
@@ -82,15 +82,23 @@ def build(model, major, sm, *options):
 
 
 @pytest.mark.parametrize(("major", "sm"), [(major, sm) for major, targets in TARGETS.items() for sm in targets])
-def test_convolutions_take_tensor_cores_from_turing_on(tmp_path, major, sm):
+def test_convolutions_take_the_fastest_instructions(tmp_path, major, sm):
     layers = build(convolutions(tmp_path / "model.onnx"), major, sm)
-    family = "wgmma" if sm == 90 else "mma" if sm >= 75 else "tiled"
-    assert [layer["tactic"].split()[0] for layer in layers[1:]] == [family, family]
+    families = {60: "half2 tiled", 61: "tiled dp4a", 70: "wmma dp4a", 72: "wmma wmma", 90: "wgmma wgmma"}
+    taken = [layer["tactic"].split()[0].removesuffix("-fp16-sums") for layer in layers[1:]]
+    assert taken == families.get(sm, "mma mma").split()
     assert layers[-1]["precision"] == "int8"
 
 
+@pytest.mark.parametrize(("major", "sm"), [(11, 75), (11, 87), (12, 89), (13, 120)])
+def test_fp16_sums_compile(tmp_path, monkeypatch, major, sm):
+    monkeypatch.setenv("KILN_FP16_SUMS", "on")
+    assert build(convolutions(tmp_path / "model.onnx"), major, sm)[1]["tactic"].startswith("mma-fp16-sums")
+
+
 @pytest.mark.parametrize(
-    ("major", "sm", "precision"), [(11, 61, "fp16"), (11, 87, "fp16"), (12, 75, "fp16"), (13, 90, "fp32")]
+    ("major", "sm", "precision"),
+    [(11, 61, "fp16"), (11, 72, "fp16"), (11, 87, "fp16"), (12, 75, "fp16"), (13, 90, "fp32")],
 )
 def test_other_layers_have_kernels(tmp_path, major, sm, precision):
     assert len(build(other_layers(tmp_path / "model.onnx"), major, sm, "--precision", precision)) >= 9

@@ -22,8 +22,7 @@ struct CandidateCheck {
   std::string named;   ///< what their names must contain
 };
 
-/// Runs candidates of each step of the graph's plan on the GPU, twice. Their results must be the reference's, the
-/// same both times, and every other byte in and around their buffers must stay as it was.
-void check_every_candidate(const Graph& graph, const CandidateCheck& check);
+/// Takes candidates of each step of the graph's plan through selftest::CandidateChecker. Returns their number.
+size_t check_every_candidate(const Graph& graph, const CandidateCheck& check);
 
 }  // namespace kiln::test

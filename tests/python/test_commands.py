@@ -167,7 +167,7 @@ def test_an_option_that_would_do_nothing_is_refused(arguments, idle, model, tmp_
     assert list(tmp_path.iterdir()) == [model]
 
 
-@pytest.mark.parametrize("command", ["build", "run", "detect", "eval", "bench", "inspect", "verify"])
+@pytest.mark.parametrize("command", ["build", "run", "detect", "eval", "bench", "inspect", "verify", "selftest"])
 def test_the_manual_has_every_option(command):
     manual = (ROOT / "docs" / "cli.md").read_text()
     options = set(re.findall(r"--[a-z][a-z0-9-]+", kiln(command, "--help").stdout))

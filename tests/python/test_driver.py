@@ -96,6 +96,40 @@ def test_a_format_1_plan_runs_as_it_is_unless_the_gpu_is_of_another_size(machine
     assert "nvrtc:" not in kiln(*bench, "--no-rebuild", env=machine(sms=16)).stderr
 
 
+def test_an_engine_is_replanned_between_turing_cards_with_and_without_tensor_cores(machine, tmp_path):
+    gtx, rtx = (machine(sm=75, name=f"NVIDIA GeForce {name}") for name in ("GTX 1650", "RTX 2060"))
+    engine = tmp_path / "m.kiln"
+    for builder, other, family, remark in ((gtx, rtx, "half2", "without"), (rtx, gtx, "mma", "with")):
+        kiln("build", convolutions(tmp_path), "-o", engine, "--effort", 0, env=builder)
+        assert f" {family}" in kiln("inspect", engine).stdout
+        assert "rebuilding" not in run(engine, builder).stderr
+        assert f"a GPU {remark} tensor cores" in run(engine, other).stderr
+
+
+def test_summaries_name_the_precision_that_is_used(machine, tmp_path):
+    env = machine(sm=75, name="NVIDIA GeForce GTX 1650")
+    build = ("build", convolutions(tmp_path), "-o", engine := tmp_path / "m.kiln", "--effort", 0)
+    assert kiln_json(*build, env=env)["arithmetic"] == pytest.approx({"fp16": 64 / 67, "fp32": 3 / 67}, abs=1e-4)
+    assert "fp16 (arithmetic: fp32)" in kiln(*build, env=env | {"KILN_FP16_SUMS": "off"}).stdout
+    assert "in fp16 (arithmetic: fp32)" in kiln("bench", engine, "--duration", 0, env=env).stdout
+
+
+def test_selftest_fails_a_gpu_that_computes_nothing(machine):
+    options = ("--kernels", 1, "--networks", "yolov8n", "--batch", 2, "--size", 64, "--effort", 0)
+    said = kiln("selftest", *options, env=machine(), status=1).stdout
+    for family in ("wgmma", "mma-fp16-sums", "wmma", "half2", "dp4a", "letterbox", "masks"):
+        assert re.search(rf"^\| {family} \|.* failed\*\* \|$", said, re.MULTILINE)
+    assert "| right |" not in said and "- yolov8n at batch 2: its output is off" in said
+
+
+def test_selftest_says_what_does_not_fit_and_what_is_missing(machine):
+    options = ("--no-kernels", "--networks", "yolov8n", "--batch", 64)
+    assert "| 64 | too little memory |" in kiln("selftest", *options, env=machine(free_mb=100)).stdout
+    assert "needs an NVIDIA GPU" in kiln("selftest", env=machine(gpus=0), status=1).stderr
+    for wrong in ("--device cpu", "--size 100", "--networks vgg", "--no-benchmark --batch 1"):
+        kiln("selftest", *wrong.split(), env=machine(), status=2)
+
+
 def test_the_cache_tells_gpus_apart(machine, tmp_path):
     model = convolutions(tmp_path)
     tactics = [

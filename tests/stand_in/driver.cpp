@@ -3,6 +3,7 @@
 //
 //   STAND_IN_STATUS      what cuInit returns
 //   STAND_IN_GPUS        how many there are
+//   STAND_IN_NAME        the name of each
 //   STAND_IN_SM          the architecture, and STAND_IN_SMS the number of multiprocessors
 //   STAND_IN_FREE_MB     the free memory, and STAND_IN_INTEGRATED whether that is the host's
 //   STAND_IN_OVERFLOWS   how many launches set the first layer's overflow flag
@@ -64,7 +65,11 @@ int cuInit() { return setting("STAND_IN_STATUS", 0); }
 int cuDriverGetVersion(int* version) { return give(version, 13000); }
 int cuGetErrorString(int /*status*/, const char** text) { return give(text, "a fault of the stand-in"); }
 int cuDeviceGetCount(int* count) { return give(count, setting("STAND_IN_GPUS", 1)); }
-int cuDeviceGetName(char* name) { return copy(name, "Stand-in", sizeof "Stand-in"); }
+int cuDeviceGetName(char* name, int room) {
+  const char* given = std::getenv("STAND_IN_NAME");
+  std::snprintf(name, room, "%s", given != nullptr ? given : "Stand-in");
+  return 0;
+}
 int cuEventElapsedTime(float* milliseconds) { return give(milliseconds, 1.F); }
 int cuMemAlloc_v2(void** memory, size_t bytes) { return give(memory, std::calloc(bytes, 1)); }
 int cuMemFree_v2(void* memory) { std::free(memory); return 0; }

@@ -2,15 +2,14 @@
 
 #include <gtest/gtest.h>
 
-#include "graph/op.h"
+#include "synthetic/mismatch.h"
 
 namespace kiln::test {
 
-constexpr double float_tolerance = 1e-4;
-constexpr double half_tolerance = 1e-2;
+using synthetic::float_tolerance;
+using synthetic::half_tolerance;
 
-/// Types are equal, and so are integers, infinities and NaNs. A float may be off by `tolerance` times the sum of its
-/// own magnitude and the tensor's mean magnitude.
+/// By synthetic::mismatch().
 ::testing::AssertionResult is_close(const Tensor& actual, const Tensor& expected, double tolerance = float_tolerance);
 ::testing::AssertionResult all_close(Tensors actual, Tensors expected, double tolerance = float_tolerance);
 

@@ -1,78 +1,18 @@
 #include "support/detectors.h"
 
-#include "ops/conv.h"
-#include "ops/slice_assignment.h"
 #include "support/net.h"
+#include "synthetic/yolo_blocks.h"
 
 namespace kiln::test {
 namespace {
 
-constexpr int64_t anchors = 3;
+using synthetic::anchors;
+
 constexpr int64_t classes = 6;
 constexpr int64_t columns = classes + 5;
 
-ValueId c3(Net& net, ValueId x, int64_t channels) {
-  ValueId y = net.layer(x, channels / 2);
-  y = net.add(y, net.layer(net.layer(y, channels / 2), channels / 2, 3));
-  return net.layer(net.cat({y, net.layer(x, channels / 2)}), channels);
-}
-
-ValueId c2f(Net& net, ValueId x, int64_t channels) {
-  const int64_t half = channels / 2;
-  const ValueId both = net.layer(x, channels);
-  const ValueId second = net.slice(both, 1, {half, half});
-  const ValueId third = net.add(second, net.layer(net.layer(second, half, 3), half, 3));
-  return net.layer(net.cat({net.slice(both, 1, {0, half}), second, third}), channels);
-}
-
-ValueId sppf(Net& net, ValueId x) {
-  Net::Values parts = {net.layer(x, net.channels(x) / 2)};
-  while (parts.size() < 4) parts.push_back(net.pool(parts.back(), square_window(5)));
-  return net.layer(net.cat(parts), net.channels(x));
-}
-
-ValueId anchor_decode(Net& net, ValueId x, bool assigns) {
-  const Shape& s = net.shape(x);
-  ValueId y = net.sigmoid(net.transpose(net.reshape(x, {s[0], anchors, columns, s[2], s[3]}), {0, 1, 3, 4, 2}));
-  const Shape pairs = {1, anchors, s[2], s[3], 2};
-  const auto expanded = [&](const Shape& shape) { return build::expand(net.graph, net.constant(shape, 1, 40), pairs); };
-  const auto assign = [&](int64_t start, ValueId pair) {
-    if (assigns) y = assign_slice(net.graph, y, {{0, 0, 0, 0, start}, Shape(5, 1), net.shape(pair)}, pair);
-    return pair;
-  };
-  const ValueId offsets = net.mul(net.slice(y, 4, {0, 2}), net.scalar(2));
-  const ValueId centres = assign(0, net.mul(net.add(offsets, expanded({s[2], s[3], 2})), net.scalar(8)));
-  const ValueId roots = net.mul(net.slice(y, 4, {2, 2}), net.scalar(2));
-  const ValueId squares = net.apply(ScalarOp::pow, {roots, net.scalar(2)});
-  const ValueId sizes = assign(2, net.mul(squares, expanded({anchors, 1, 1, 2})));
-  if (!assigns) y = net.cat({centres, sizes, net.slice(y, 4, {4, columns - 4})}, 4);
-  return net.reshape(y, {s[0], anchors * s[2] * s[3], columns});
-}
-
-ValueId distribution_decode(Net& net, const Net::Values& levels) {
-  constexpr int64_t bins = 16;
-  Net::Values flat;
-  for (const ValueId x : levels) {
-    const Shape& s = net.shape(x);
-    const ValueId box = net.conv(net.layer(x, 16, 3), 4 * bins);
-    const ValueId scores = net.conv(net.layer(x, 24, 3), classes);
-    flat.push_back(net.reshape(net.cat({box, scores}), {s[0], 4 * bins + classes, s[2] * s[3]}));
-  }
-  const ValueId all = net.cat(flat, 2);
-  const int64_t batch = net.shape(all)[0];
-  const int64_t cells = net.shape(all)[2];
-  const ValueId logits =
-      net.transpose(net.reshape(net.slice(all, 1, {0, 4 * bins}), {batch, 4, bins, cells}), {0, 3, 1, 2});
-  const ValueId shares = net.transpose(net.graph.add(Softmax{3}, {logits}), {0, 3, 2, 1});
-  const ValueId means =
-      net.graph.add(Conv{square_window(1)}, {shares, net.constant({1, bins, 1, 1}, 0, bins), net.constant({1}, 0, 0)});
-  const ValueId distances = net.reshape(means, {batch, 4, cells});
-  const ValueId centres = net.constant({1, 2, cells}, 0, 20);
-  const ValueId low = net.sub(centres, net.slice(distances, 1, {0, 2}));
-  const ValueId high = net.add(centres, net.slice(distances, 1, {2, 2}));
-  const ValueId boxes = net.cat({net.apply(ScalarOp::div, {net.add(low, high), net.scalar(2)}), net.sub(high, low)});
-  return net.cat(
-      {net.mul(boxes, net.constant({1, cells}, 8, 32)), net.sigmoid(net.slice(all, 1, {4 * bins, classes}))});
+ValueId distribution_head(Net& net, ValueId x) {
+  return net.cat({net.conv(net.layer(x, 16, 3), 4 * synthetic::bins), net.conv(net.layer(x, 24, 3), classes)});
 }
 
 }  // namespace
@@ -118,7 +58,7 @@ Graph small_yolov8(const Shape& input) {
   const ValueId p3 = sppf(net, c2f(net, net.layer(p2, 32, 3, 2), 32));
   const ValueId fine = c2f(net, net.cat({net.upsample(p3), p2}), 16);
   const ValueId coarse = c2f(net, net.cat({net.layer(fine, 16, 3, 2), p3}), 32);
-  return net.finish({distribution_decode(net, {fine, coarse})});
+  return net.finish({distribution_decode(net, {distribution_head(net, fine), distribution_head(net, coarse)})});
 }
 
 Graph small_int8_detector(const Shape& input) {

@@ -38,11 +38,12 @@ Latency measure(Context& context, double seconds) {
   return latency_of(context.time(runs_within(seconds, typical)));
 }
 
-Json measurement_json(const Measurement& result) {
+Json measurement_json(const Measurement& result, Precision precision, const Json& arithmetic) {
   const auto milliseconds = [](double value) { return Json::rounded(value, 6); };
   const Latency& latency = result.latency;
   Json::Members members{{"device", result.device},
-                        {"precision", result.precision},
+                        {"precision", spelling_of(precision)},
+                        {"arithmetic", arithmetic},
                         {"runs", latency.runs},
                         {"latency_ms", Json::object({{"min", milliseconds(latency.min)},
                                                      {"median", milliseconds(latency.median)},
@@ -104,8 +105,9 @@ class BenchCommand : public Command {
     const std::vector<Shape> shapes = input_shapes(engine, chosen);
     context.prepare(shapes);
 
-    Measurement result{
-        .model = model_.model.filename(), .device = engine.device(), .precision = spelling_of(engine.precision())};
+    Measurement result{.model = model_.model.filename(),
+                       .device = engine.device(),
+                       .precision = describe_precision(engine.precision(), context.layers())};
     for (const Shape& shape : shapes) result.shapes += (result.shapes.empty() ? "" : ", ") + format_shape(shape);
     ProgressBar bar;
     bar.show("measuring", 0, 0);
@@ -117,7 +119,7 @@ class BenchCommand : public Command {
       for (size_t index = 0; index < layers.size(); ++index) result.layers.push_back({layers[index], times.at(index)});
     }
     if (json_) {
-      print_line(measurement_json(result).text());
+      print_line(measurement_json(result, engine.precision(), arithmetic_json(context.layers())).text());
     } else {
       print_measurement(result);
     }

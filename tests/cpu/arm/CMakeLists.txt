@@ -21,7 +21,7 @@ add_library(fmt::fmt INTERFACE IMPORTED)
 add_library(kiln_onnx INTERFACE)
 find_package(Threads REQUIRED)
 
-foreach(folder src/base src/graph src/ops src/passes src/plan src/cpu tests/support tests/cpu)
+foreach(folder src/base src/graph src/ops src/passes src/plan src/synthetic src/cpu tests/support tests/cpu)
   add_subdirectory(${PROJECT_SOURCE_DIR}/${folder} ${folder})
 endforeach()
 

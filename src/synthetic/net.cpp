@@ -1,4 +1,4 @@
-#include "support/net.h"
+#include "synthetic/net.h"
 
 #include <cmath>
 
@@ -7,7 +7,7 @@
 #include "ops/resample.h"
 #include "ops/support.h"
 
-namespace kiln::test {
+namespace kiln::synthetic {
 namespace {
 
 AxisTaps taps_for(int axis, int64_t from, int64_t to, bool linear) {
@@ -125,4 +125,4 @@ ValueId Net::shuffle(ValueId x, int64_t groups) {
   return reshape(transpose(reshape(x, {s[0], groups, s[1] / groups, s[2], s[3]}), {0, 2, 1, 3, 4}), s);
 }
 
-}  // namespace kiln::test
+}  // namespace kiln::synthetic

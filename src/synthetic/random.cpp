@@ -1,8 +1,8 @@
-#include "support/random.h"
+#include "synthetic/random.h"
 
 #include <cmath>
 
-namespace kiln::test {
+namespace kiln::synthetic {
 
 // SplitMix64.
 uint64_t Random::next() {
@@ -46,4 +46,4 @@ std::vector<Tensor> random_inputs(const Graph& graph, uint64_t seed) {
   return inputs;
 }
 
-}  // namespace kiln::test
+}  // namespace kiln::synthetic

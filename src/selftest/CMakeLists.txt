@@ -1,0 +1,1 @@
+kiln_module(selftest kiln_engine kiln_synthetic)

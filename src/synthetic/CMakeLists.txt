@@ -1,0 +1,1 @@
+kiln_module(synthetic kiln_ops)
