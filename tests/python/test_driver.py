@@ -162,6 +162,14 @@ def test_a_jetson_that_ends_at_cuda_10_is_refused(machine, tmp_path, target):
     assert "CUDA 10.2" in kiln("build", convolutions(tmp_path, 8), "--target", target, env=machine(), status=1).stderr
 
 
+def test_nvrtc_leaves_the_programs_signal_handlers_alone(machine, tmp_path):
+    code = f"""import kilnrt, signal
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+kilnrt.build({str(convolutions(tmp_path, 8))!r}, effort=0)
+signal.raise_signal(signal.SIGTERM)"""
+    assert "handled" in python(code, machine()).stdout
+
+
 def test_an_old_nvrtc_does_not_hide_one_that_knows_the_gpu(machine, tmp_path):
     nvrtc_in(tmp_path / "nvrtc", "12.4-90")
     nvrtc_in(tmp_path / "nvrtc", "12.8-120")

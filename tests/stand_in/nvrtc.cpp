@@ -3,7 +3,9 @@
 
 #include <dlfcn.h>
 
+#include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <iterator>
@@ -50,6 +52,8 @@ int nvrtcGetSupportedArchs(int* list) {
 }
 
 int nvrtcCompileProgram(void* /*program*/, int /*count*/, const char* const* options) {
+  // As real copies leave it when their first compilations overlap.
+  [[maybe_unused]] static const auto replaced = std::signal(SIGTERM, [](int) { std::_Exit(4); });
   std::fprintf(stderr, "nvrtc: %d.%d %s\n", Release().major, Release().minor, options[0]);
   return 0;
 }

@@ -33,7 +33,7 @@ void* open_again(void* library) {
 
 }  // namespace
 
-std::shared_ptr<void> LibraryCopies::borrow() {
+std::shared_ptr<void> LibraryCopies::borrow(const std::function<void(void*)>& prepare) {
   const std::lock_guard lock(mutex_);
   Copy* chosen = &*std::min_element(copies_.begin(), copies_.end(),
                                     [](const Copy& a, const Copy& b) { return a.users < b.users; });
@@ -42,6 +42,8 @@ std::shared_ptr<void> LibraryCopies::borrow() {
     if (handle != nullptr) chosen = &copies_.emplace_back(Copy{handle});
     may_copy_ = handle != nullptr && copies_.size() < most_copies;
   }
+  if (!chosen->is_prepared) prepare(chosen->handle);
+  chosen->is_prepared = true;
   ++chosen->users;
   return {chosen->handle, [this, chosen](void*) {
             const std::lock_guard returning(mutex_);

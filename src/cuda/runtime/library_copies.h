@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -13,13 +14,15 @@ class LibraryCopies {
   /// `library` is a handle from dlopen().
   explicit LibraryCopies(void* library) : copies_{{library}} {}
 
-  /// A handle to use while the pointer lives. Where no further copy can be made, it is a crowded one.
-  std::shared_ptr<void> borrow();
+  /// A handle to use while the pointer lives. Where no further copy can be made, it is a crowded one. Each copy
+  /// is given to `prepare` once, before anyone uses it.
+  std::shared_ptr<void> borrow(const std::function<void(void*)>& prepare);
 
  private:
   struct Copy {
     void* handle;
     int users = 0;
+    bool is_prepared = false;
   };
 
   std::mutex mutex_;

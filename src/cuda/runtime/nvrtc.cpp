@@ -4,6 +4,8 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <array>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -82,6 +84,23 @@ std::string result_of(void* library, void* program, const std::string& what) {
   return bytes;
 }
 
+/// Up to release 13.0, a library's first compilation takes over these signals, with a handler that calls exit() under
+/// the other threads' feet. Copies that do so at once put back each other's handlers, for good, and the program's flags
+/// are lost. So the first is an empty one, which runs alone.
+void compile_nothing(void* library, const std::vector<const char*>& flags) {
+  constexpr std::array signals{SIGINT, SIGTERM, SIGXFSZ};
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  std::array<struct sigaction, signals.size()> actions{};
+  for (size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], nullptr, &actions[i]);
+  const char* const* const no_headers = nullptr;
+  void* program = nullptr;
+  if (call_nvrtc(library, "nvrtcCreateProgram", &program, "", "empty.cu", 0, no_headers, no_headers) != 0) return;
+  call_nvrtc(library, "nvrtcCompileProgram", program, static_cast<int>(flags.size()), flags.data());
+  call_nvrtc(library, "nvrtcDestroyProgram", &program);
+  for (size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &actions[i], nullptr);
+}
+
 }  // namespace
 
 Nvrtc::Nvrtc(void* library) : copies_(library) {
@@ -118,7 +137,7 @@ std::string Nvrtc::compile(const std::string& source, const std::vector<std::str
   flags.reserve(options.size());
   for (const std::string& option : options) flags.push_back(option.c_str());
 
-  const std::shared_ptr<void> borrowed = copies_.borrow();
+  const std::shared_ptr<void> borrowed = copies_.borrow([&](void* copy) { compile_nothing(copy, flags); });
   void* const library = borrowed.get();
   void* program = nullptr;
   if (call_nvrtc(library, "nvrtcCreateProgram", &program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
