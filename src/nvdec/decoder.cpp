@@ -46,9 +46,8 @@ void require_support(const Sequence& sequence) {
   const unsigned width = sequence.coded_width, height = sequence.coded_height;
   Abilities can{sequence.codec, sequence.chroma, sequence.extra_luma_bits};
   require(cuvid().abilities(&can), "cuvidGetDecoderCaps");
-  const bool fits_nv12 =
-      sequence.chroma == Chroma::yuv420 || (sequence.chroma == Chroma::yuv422 && sequence.codec == Codec::jpeg);
-  if (can.is_supported == 0 || (can.output_formats & 1) == 0 || !fits_nv12) {
+  // It claims JPEG in 4:2:2 too, but some of the colours come out wrong.
+  if (can.is_supported == 0 || (can.output_formats & 1) == 0 || sequence.chroma != Chroma::yuv420) {
     fail("it does not take this codec in {} with {} bits", chroma_names[static_cast<int>(sequence.chroma) & 3],
          8 + sequence.extra_luma_bits);
   }
@@ -250,10 +249,12 @@ class HardwareDecoder : public video::Decoder {
 
   /// The decoder has few surfaces, and needs them back long before a batch is done.
   video::Image copy_out(const Display& display) {
+    // JPEG is decoded by kernels, which a stream of our own would not wait for.
+    const Handle stream = coding_.codec == Codec::jpeg ? nullptr : copies_.handle();
     MapSettings settings{.is_progressive = display.is_progressive,
                          .top_field_first = display.top_field_first,
                          .unpaired_field = display.further_fields < 0 ? 1 : 0,
-                         .stream = copies_.handle()};
+                         .stream = stream};
     cuda::DevicePointer surface = 0;
     unsigned pitch = 0;
     require(cuvid().map(decoder_.get(), display.index, &surface, &pitch, &settings), "cuvidMapVideoFrame");
@@ -265,8 +266,8 @@ class HardwareDecoder : public video::Decoder {
 
     const int64_t luma_bytes = int64_t{pitch} * sequence_.coded_height, bytes = luma_bytes + luma_bytes / 2;
     const std::shared_ptr<const cuda::DeviceMemory> memory = pool_->take(bytes);
-    cuda::driver().copy_on_device(memory->address(), surface, bytes, copies_.handle());
-    cuda::driver().record_event(copied_.get(), copies_.handle());
+    cuda::driver().copy_on_device(memory->address(), surface, bytes, stream);
+    cuda::driver().record_event(copied_.get(), stream);
     cuda::driver().synchronize_event(copied_.get());
 
     const Rectangle<int>& shown = sequence_.shown;

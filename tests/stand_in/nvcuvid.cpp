@@ -151,12 +151,11 @@ int cuvidMapVideoFrame64(Decoder* decoder, int index, DevicePointer* surface, un
   if (++decoder->mapped > decoder->settings.output_surfaces) return unknown_fault;
   const av::Frame& frame = *decoder->surfaces.at(index).frame;
   const size_t height = decoder->settings.height, row = *pitch = (decoder->settings.width + 511) & ~511U;
-  const int step = decoder->settings.chroma == Chroma::yuv420 ? 1 : 2;
   std::vector<uint8_t> pixels(row * height * 3 / 2, 0xee);
   for (int y = 0; y < frame.height; ++y) {
     std::copy_n(frame.data[0] + ptrdiff_t{y} * frame.linesize[0], frame.width, &pixels[y * row]);
     for (int x = 0; y % 2 == 0 && x < frame.width + frame.width % 2; ++x) {
-      pixels[(height + y / 2) * row + x] = frame.data[1 + x % 2][y / 2 * step * frame.linesize[1] + x / 2];
+      pixels[(height + y / 2) * row + x] = frame.data[1 + x % 2][y / 2 * frame.linesize[1] + x / 2];
     }
   }
   call_driver("cuMemAlloc_v2", surface, pixels.size());

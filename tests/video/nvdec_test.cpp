@@ -89,6 +89,7 @@ TEST_F(Nvdec, FollowsAChangeOfSize) {
 TEST_F(Nvdec, LeavesToTheCpuWhatItCannotTake) {
   const std::pair<std::string, const char*> cases[] = {{clip("a.avi", "-c:v mpeg4"), "mpeg4"},
                                                        {clip("b.mp4", "-c:v libx264 -pix_fmt yuv444p"), "4:4:4"},
+                                                       {clip("d.avi", "-c:v mjpeg -pix_fmt yuvj422p"), "4:2:2"},
                                                        {clip("c.mp4", "-c:v libx264", "16x16"), "16x16"}};
   for (const auto& [file, cause] : cases) {
     const Outcome outcome = compare(file);
