@@ -3,9 +3,9 @@
 
     bench/serving.py ENGINE.kiln --server PATH/tritonserver [--rows 1] [--instances 1] [--rounds 5] [--requests N]
 
-The engine takes every batch from 1 on. Sixteen processes send requests over HTTP on loopback. Their tensors are in
-shared memory: the system's for a CPU engine, and CUDA's for a GPU engine, which needs CuPy. The two take turns, and the
-rates are the medians of the rounds.
+The engine takes every batch from 1 on, or else that of --rows. Sixteen processes send requests over HTTP on loopback.
+Their tensors are in shared memory: the system's for a CPU engine, and CUDA's for a GPU engine, which needs CuPy.
+Triton and `kiln bench` take turns, and the rates are the medians of the rounds.
 """
 
 import argparse
@@ -157,7 +157,7 @@ def main() -> None:
 
         def counts() -> list[int]:
             stats = ask(http.client.HTTPConnection("127.0.0.1", port), "models/model/stats")["model_stats"][0]
-            return [stats["inference_count"], stats["execution_count"]]
+            return [stats["inference_stats"]["success"]["count"] * options.rows, stats["execution_count"]]
 
         def load(seconds: float, most: float = math.inf) -> tuple[float, float]:
             """Gives the rows a second, and the mean batch."""
