@@ -148,7 +148,8 @@ def main() -> None:
     options = parser.parse_args()
 
     info = kiln_json(options, "inspect")
-    batch, on_gpu = info["inputs"][0]["max_shape"][0], info["device"] != "cpu"
+    first = info["inputs"][0]
+    batch, on_gpu = first.get("max_shape", first["shape"])[0], info["device"] != "cpu"
     bench = ["bench", f"--duration={options.seconds}", *([f"--threads={options.threads}"] if options.threads else [])]
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(multiprocessing.Pool(CLIENTS))
