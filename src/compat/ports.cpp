@@ -157,6 +157,9 @@ Adaptation adaptation_of(const Port& port, const edit::ModelIndex& index, const 
     made.scale = scale_of(index, port.name, recipe, ranges);
     log_note("\"{}\" is INT8, with the scale {}", port.name, made.scale);
   }
+  if (made.is_input && made.type == DataType::uint8 && is_float(made.own_type)) {
+    log_warning("\"{}\" is UINT8, and is cast without scaling: the model gets numbers from 0 to 255", port.name);
+  }
   if (made.own_type == DataType::int64 && made.type == DataType::int32 && !port.type) {
     log_warning("\"{}\" is INT64 in the model and INT32 in the engine, as in TensorRT {}; release 10 keeps INT64",
                 port.name, release);

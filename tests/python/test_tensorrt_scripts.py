@@ -1,7 +1,10 @@
 """The scripts that people write for TensorRT. With a GPU they run on PyTorch's device pointers."""
 
 import json
+import os
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -438,6 +441,13 @@ def test_the_inspector_the_profiler_and_the_monitor_are_told(model):
     script.config.progress_monitor, script.config.builder_optimization_level = Listener(), 3
     assert script.builder.build_engine(script.network, script.config) is None
     assert "monitor ended the build" in script.logger.errors.pop()
+
+
+def test_a_script_that_imports_tensorrt_runs_unchanged(tmp_path):
+    (script := tmp_path / "script.py").write_text("import sys, tensorrt\nprint(tensorrt.__version__, *sys.argv[1:])")
+    settings = os.environ | {"KILN_TENSORRT_VERSION": "10.3.0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-m", "kilnrt.tensorrt", script, "--half"]
+    assert subprocess.check_output(command, env=settings, text=True) == "10.3.0 --half\n"
 
 
 def test_failures_are_logged_and_give_none_or_false(tmp_path, capsys):

@@ -20,6 +20,11 @@ enum class ProfilingVerbosity : int32_t {
   kVERBOSE = kDETAILED
 };
 
+template <>
+constexpr int32_t EnumMax<OptProfileSelector>() noexcept {
+  return 3;
+}
+
 class ICudaEngine;
 class IPluginFactory;
 
@@ -27,7 +32,7 @@ class IHostMemory : public detail::Owned {
  public:
   virtual void* data() const noexcept = 0;
   virtual std::size_t size() const noexcept = 0;
-  DataType type() const noexcept { return DataType::kINT8; }
+  virtual DataType type() const noexcept { return DataType::kINT8; }
 };
 
 class IStreamReader {

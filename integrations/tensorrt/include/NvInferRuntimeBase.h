@@ -73,6 +73,16 @@ class Dims64 {
 
 #if NV_TENSORRT_MAJOR >= 10
 using Dims = Dims64;
+#elif NV_TENSORRT_MAJOR == 7
+enum class DimensionType : int32_t { kSPATIAL, kCHANNEL, kINDEX, kSEQUENCE };
+
+class Dims {
+ public:
+  static constexpr int32_t MAX_DIMS = 8;
+  int32_t nbDims;
+  int32_t d[MAX_DIMS];
+  DimensionType type[MAX_DIMS];  ///< has no effect
+};
 #else
 using Dims = Dims32;
 #endif
@@ -81,7 +91,8 @@ namespace detail {
 
 template <class To, class From>
 To converted(const From& from) noexcept {
-  To to{from.nbDims, {}};
+  To to{};
+  to.nbDims = from.nbDims;
   for (int32_t axis = 0; axis < from.nbDims && axis < To::MAX_DIMS; ++axis) {
     to.d[axis] = static_cast<decltype(+to.d[0])>(from.d[axis]);
   }
@@ -107,7 +118,7 @@ class Owned {
 class Dims2 : public Dims {
  public:
   Dims2() : Dims2(0, 0) {}
-  Dims2(detail::Size d0, detail::Size d1) : Dims{2, {d0, d1}} {}
+  Dims2(detail::Size d0, detail::Size d1) : Dims(detail::converted<Dims>(Dims64{2, {d0, d1}})) {}
 };
 
 class DimsHW : public Dims2 {
@@ -122,13 +133,14 @@ class DimsHW : public Dims2 {
 class Dims3 : public Dims {
  public:
   Dims3() : Dims3(0, 0, 0) {}
-  Dims3(detail::Size d0, detail::Size d1, detail::Size d2) : Dims{3, {d0, d1, d2}} {}
+  Dims3(detail::Size d0, detail::Size d1, detail::Size d2) : Dims(detail::converted<Dims>(Dims64{3, {d0, d1, d2}})) {}
 };
 
 class Dims4 : public Dims {
  public:
   Dims4() : Dims4(0, 0, 0, 0) {}
-  Dims4(detail::Size d0, detail::Size d1, detail::Size d2, detail::Size d3) : Dims{4, {d0, d1, d2, d3}} {}
+  Dims4(detail::Size d0, detail::Size d1, detail::Size d2, detail::Size d3)
+      : Dims(detail::converted<Dims>(Dims64{4, {d0, d1, d2, d3}})) {}
 };
 
 #if NV_TENSORRT_MAJOR == 7
@@ -136,13 +148,24 @@ using DimsCHW = Dims3;
 using DimsNCHW = Dims4;
 #endif
 
-/// Only for programs that name it: Kiln takes weights from ONNX files alone.
+// Only for the helpers of TensorRT's samples, which many programs hold a copy of. No call takes these.
+namespace plugin {}
+enum class WeightsRole : int32_t { kKERNEL, kBIAS, kSHIFT, kSCALE, kCONSTANT, kANY };
+enum class RuntimePlatform : int32_t { kSAME_AS_BUILD, kWINDOWS_AMD64 };
+enum class TempfileControlFlag : int32_t { kALLOW_IN_MEMORY_FILES, kALLOW_TEMPORARY_FILES };
+using TempfileControlFlags = uint32_t;
+class IRefitter;
+
 class Weights {
  public:
   DataType type;
   const void* values;
   int64_t count;
 };
+
+/// How many values an enumeration has.
+template <class Enum>
+constexpr int32_t EnumMax() noexcept = delete;
 
 class ILogger {
  public:

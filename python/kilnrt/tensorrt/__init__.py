@@ -15,7 +15,17 @@ from ._calibration import (
 from ._callbacks import IOutputAllocator, IProfiler, IProgressMonitor, IStreamReader, Profiler
 from ._config import IBuilderConfig, IOptimizationProfile, ITimingCache
 from ._context import IExecutionContext
-from ._layers import IElementWiseLayer, ILayer, IShuffleLayer, ISliceLayer, ITensor
+from ._layers import (
+    IConvolutionLayer,
+    IDeconvolutionLayer,
+    IElementWiseLayer,
+    ILayer,
+    IPoolingLayer,
+    IResizeLayer,
+    IShuffleLayer,
+    ISliceLayer,
+    ITensor,
+)
 from ._logger import ILogger, Logger
 from ._network import INetworkDefinition
 from ._parser import OnnxParser, ParserError
@@ -71,7 +81,9 @@ __all__ = [
     "ExecutionContextAllocationStrategy",
     "HardwareCompatibilityLevel",
     "IBuilderConfig",
+    "IConvolutionLayer",
     "ICudaEngine",
+    "IDeconvolutionLayer",
     "IElementWiseLayer",
     "IExecutionContext",
     "IHostMemory",
@@ -85,8 +97,10 @@ __all__ = [
     "INetworkDefinition",
     "IOptimizationProfile",
     "IOutputAllocator",
+    "IPoolingLayer",
     "IProfiler",
     "IProgressMonitor",
+    "IResizeLayer",
     "IShuffleLayer",
     "ISliceLayer",
     "IStreamReader",

@@ -104,6 +104,11 @@ class ILayer(Object):
         self._precision: DataType | None = None
         self._output_types: dict[int, DataType] = {}
 
+    def __setattr__(self, name: str, value: object) -> None:
+        # Scripts cast a layer to its kind's class that way. A parsed one has no attributes to show or to change.
+        if name != "__class__":
+            super().__setattr__(name, value)
+
     @property
     def type(self) -> LayerType:
         return self._kind
@@ -149,6 +154,22 @@ class ILayer(Object):
 
     def get_output_type(self, index: int) -> DataType:
         return self._output_types.get(index, self._outputs[index].dtype)
+
+
+class IConvolutionLayer(ILayer):
+    pass
+
+
+class IDeconvolutionLayer(ILayer):
+    pass
+
+
+class IPoolingLayer(ILayer):
+    pass
+
+
+class IResizeLayer(ILayer):
+    pass
 
 
 class AddedLayer(ILayer):

@@ -62,6 +62,9 @@ class Object:
             self.__getattr__(name)
         super().__setattr__(name, value)
 
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if not name.startswith("_")]
+
     def __enter__(self: _Self) -> _Self:
         return self
 
