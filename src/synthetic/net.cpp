@@ -58,7 +58,7 @@ ValueId Net::batch_norm(ValueId x) {
 
 ValueId Net::conv(ValueId x, int64_t filters, const Window& window, int64_t groups) {
   const Shape weights = joined({filters, channels(x) / groups}, window.kernel);
-  const double bound = weight_bound(element_count(weights) / filters);
+  const double bound = gain * weight_bound(element_count(weights) / filters);
   return graph.add(Conv{window, groups}, {x, constant(weights, -bound, bound), constant({filters})});
 }
 

@@ -19,6 +19,7 @@ class Net {
 
   Graph graph;
   Random random{7};
+  double gain = 1;  ///< of conv()'s weights
 
   ValueId input(const Shape& shape, DataType type = DataType::float32);
   ValueId constant(const Shape& shape, double low = -1, double high = 1);

@@ -175,17 +175,15 @@ ValueId resnet50(Net& net, ValueId x) {
 
 Graph Network::graph(int64_t batch, int64_t picture_side) const {
   Net net;
+  net.gain = gain;
   return net.finish({wire(net, net.input({batch, 3, picture_side, picture_side}))});
 }
 
 std::span<const Network> networks() {
-  static constexpr Network all[] = {{"yolo11n", 640, yolo11n},
-                                    {"yolov8n", 640, yolov8n},
-                                    {"yolov5s", 640, yolov5s},
-                                    {"yolov7", 640, yolov7},
-                                    {"yolor-p6", 1280, yolor_p6},
-                                    {"resnet50", 224, resnet50<false>},
-                                    {"resnet50-int8", 224, resnet50<true>}};
+  static constexpr Network all[] = {{"yolo11n", 640, 1.4, yolo11n},           {"yolov8n", 640, 1.4, yolov8n},
+                                    {"yolov5s", 640, 1.3, yolov5s},           {"yolov7", 640, 1.4, yolov7},
+                                    {"yolor-p6", 1280, 1.3, yolor_p6},        {"resnet50", 224, 1, resnet50<false>},
+                                    {"resnet50-int8", 224, 1, resnet50<true>}};
   return all;
 }
 

@@ -11,6 +11,7 @@ namespace kiln::synthetic {
 struct Network {
   std::string_view name;
   int64_t side;  ///< of its usual pictures
+  double gain;   ///< at which the picture still shows in the output, and activations do not grow without end
   ValueId (*wire)(Net& net, ValueId pictures);
 
   /// `picture_side` is a multiple of 64. The weights do not depend on `batch`.

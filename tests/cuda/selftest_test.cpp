@@ -3,8 +3,13 @@
 #include <map>
 #include <set>
 
+#include "cpu/backend.h"
 #include "cuda/codegen/kernel_files.h"
+#include "engine/deviation.h"
+#include "passes/optimize.h"
+#include "plan/lower.h"
 #include "selftest/kernel_sample.h"
+#include "synthetic/mismatch.h"
 #include "synthetic/networks.h"
 
 namespace kiln::test {
@@ -42,6 +47,21 @@ TEST(Selftest, HasNetworksOfThePublishedSize) {
     double flops = 0;
     for (const Node& node : graph.nodes()) flops += static_cast<double>(node.op.flops(graph.types(node.inputs)));
     EXPECT_NEAR(flops / 1e9 / published.at(network.name), 1, 0.015) << network.name;
+  }
+}
+
+/// Or else a benchmark's check would miss a fault in the early layers.
+TEST(Selftest, HasNetworksWhoseOutputsDependOnThePicture) {
+  constexpr int64_t side = 128;
+  for (const synthetic::Network& network : synthetic::networks()) {
+    const auto backend = make_cpu_backend({});
+    const Graph graph = network.graph(1, side);
+    const ExecutablePtr executable = backend->compile(make_plan(optimize(graph), backend->traits()), {});
+    const auto result = [&](double brightest) {
+      const Tensor picture = synthetic::Random(1).tensor(DataType::float32, {1, 3, side, side}, 0, brightest);
+      return backend->make_runner()->run(executable, {&picture, 1}).at(0);
+    };
+    EXPECT_GT(relative_error(result(0), result(1)), synthetic::half_tolerance) << network.name;
   }
 }
 

@@ -110,15 +110,20 @@ double product_cycles(const MmaShape& shape, const TensorCoreConv& conv) {
   return depth * c.mma_instruction * (conv.operand == DataType::int8 ? 1 : c.fp32_sums_slowdown);
 }
 
+/// The bytes that shared memory delivers to a warp's registers in a step.
+int operand_reads(const MmaShape& shape) {
+  const int rows = shape.m_tiles * 16;
+  // Without ldmatrix, several lanes read each row.
+  if (is_packed(shape.product)) return (4 * rows + 8 * shape.warp_filters) * shape.row_bytes;
+  return (shape.product == WarpProduct::wmma ? 2 : 1) * (rows + shape.warp_filters) * shape.row_bytes;
+}
+
 double cost_of(const MmaShape& shape, const TensorCoreConv& conv) {
   const Gpu& gpu = conv.context.gpu;
   const CostModel& c = gpu.costs;
   const int warps = shape.threads() / 32;
   const double tensor = product_cycles(shape, conv) * shape.pixels() * shape.filters() / 128;
-  // Without ldmatrix several lanes read the same bytes, which takes about twice as long.
-  const int rereads = is_packed(shape.product) || shape.product == WarpProduct::wmma ? 2 : 1;
-  const double shared =
-      (rereads * warps * (shape.m_tiles * 16 + shape.warp_filters) * shape.row_bytes + shape.step_bytes()) / 128.0;
+  const double shared = (warps * operand_reads(shape) + shape.step_bytes()) / 128.0;
   const double copies =
       shape.step_bytes() / (conv.has_aligned_pixels() ? c.mma_aligned_copy_rate : c.mma_unaligned_copy_rate);
   const double step = four_norm({tensor, shared, copies});
@@ -175,6 +180,8 @@ LaunchSpec mma_launch(const MmaShape& shape, TensorCoreConv& conv) {
 }
 
 void offer_mma_shapes(WarpProduct product, const std::shared_ptr<TensorCoreConv>& conv, Candidates& candidates) {
+  // FP16 sums cost a little accuracy, so they are not taken for a gain that is within the model's error.
+  const double handicap = product == WarpProduct::mma_fp16_sums ? 1.05 : 1;
   struct WarpLayout {
     int warps_down, m_tiles, warps_across;
   };
@@ -190,8 +197,8 @@ void offer_mma_shapes(WarpProduct product, const std::shared_ptr<TensorCoreConv>
         const std::string family = fmt::format("{} {}x{}", names_of(product).tactic, shape.pixels(), filters);
         candidates.push_back(
             {fmt::format("{} warps={}x{} depth={}", family, layout.warps_down, layout.warps_across, row_bytes),
-             conv->precision(), cost_of(shape, *conv), [conv, shape] { return std::vector{mma_launch(shape, *conv)}; },
-             family});
+             conv->precision(), handicap * cost_of(shape, *conv),
+             [conv, shape] { return std::vector{mma_launch(shape, *conv)}; }, family});
       }
     }
   }
