@@ -26,11 +26,12 @@ std::string as_dims(const Shape& shape) {
 }
 
 /// The memory and streams of one context are of no use in another.
-void require_same_context(const cuda::Device* gpu) {
+void require_same_context(const cuda::Device* gpu, const std::string& symptom = "") {
   if (gpu == nullptr || cuda::current_context() == nullptr || cuda::current_context() == gpu->context) return;
   if (cuda::current_gpu() != gpu->ordinal) return;
-  throw Error("this thread's CUDA context is not the one in which the engine was built or deserialized",
-              "make the context first: with PyCUDA, import pycuda.autoinit or call make_context() ahead of that");
+  throw Error(symptom + "this thread's CUDA context is not the one in which the engine was built or deserialized",
+              "with PyCUDA, make its context ahead of the engine, or import pycuda.autoprimaryctx in place of "
+              "pycuda.autoinit");
 }
 
 struct Addresses {
@@ -141,8 +142,13 @@ struct ExecutionState {
   void run(Addresses& addresses, void* stream, bool waits, void* inputs_consumed) {
     prepare();
     const bool uses_allocators = &addresses == &set;
-    is_staged ? run_staged(addresses, uses_allocators, stream)
-              : run_on_device(addresses, uses_allocators, stream, waits);
+    try {
+      is_staged ? run_staged(addresses, uses_allocators, stream)
+                : run_on_device(addresses, uses_allocators, stream, waits);
+    } catch (const Error& error) {
+      require_same_context(shared.gpu, fmt::format("{}; and ", error.what()));
+      throw;
+    }
     if (inputs_consumed != nullptr && shared.gpu != nullptr) {
       const cuda::DeviceScope scope(*shared.gpu);
       cuda::driver().record_event(inputs_consumed, stream);

@@ -243,11 +243,12 @@ def test_an_output_is_reused_only_after_its_readers(machine, tmp_path, reader, w
 
 def test_every_front_end_keeps_one_layer_in_fp32(machine, tmp_path):
     model, engine, env = convolutions(tmp_path, 8), tmp_path / "m.kiln", machine()
-    expected = ["fp32", "fp32", "fp16"]  # its reader takes floats too
+    # Kiln's own option is the remedy for an overflow, so the layer's reader takes floats too.
+    with_reader, alone = ["fp32", "fp32", "fp16"], ["fp32", "fp16", "fp16"]
     flags = ("--fp16", "--builderOptimizationLevel=0", "--skipInference", "--precisionConstraints=obey")
-    for command in (
-        ("build", model, "-o", engine, "--effort", 0, "--layer-precision", "st?m=fp32"),
-        ("trtexec", f"--onnx={model}", f"--saveEngine={engine}", *flags, "--layerPrecisions=stem:fp32"),
+    for expected, *command in (
+        (with_reader, "build", model, "-o", engine, "--effort", 0, "--layer-precision", "st?m=fp32"),
+        (alone, "trtexec", f"--onnx={model}", f"--saveEngine={engine}", *flags, "--layerPrecisions=stem:fp32"),
     ):
         kiln(*command, env=env)
         assert [layer["precision"] for layer in kiln_json("inspect", engine)["layers"]] == expected
@@ -263,4 +264,4 @@ open("{engine}", "wb").write(builder.build_serialized_network(network, config))
 for engine in kilnrt.load("{engine}"), kilnrt.build("{model}", effort=0, fp32_layers=["stem"]):
     print([layer.precision for layer in engine.layers()])
 """
-    assert python(code, env).stdout.splitlines() == [str(expected)] * 2
+    assert python(code, env).stdout.splitlines() == [str(alone), str(with_reader)]

@@ -178,7 +178,29 @@ def test_the_detector_reads_frames_on_the_gpu():
         np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.5)
 
 
-def test_a_tensorrt_script_with_a_cuda_context_of_its_own_is_told_what_to_do(engine, capsys):
+def test_a_tensorrt_engine_lives_in_the_scripts_own_cuda_context(engine):
+    import kilnrt.tensorrt as trt
+
+    driver, context, size = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_size_t
+    arrays = [np.ones(port.opt_shape, port.dtype) for port in engine.inputs]
+    expected = engine.run(*arrays)
+    arrays += map(np.zeros_like, expected)
+    assert driver.cuCtxCreate_v2(ctypes.byref(context), 0, 0) == 0
+    try:
+        execution = trt.Runtime(trt.Logger()).deserialize_cuda_engine(engine.serialize()).create_execution_context()
+        assert all(execution.set_input_shape(port.name, port.opt_shape) for port in engine.inputs)
+        copies = [(ctypes.c_void_p(), ctypes.c_void_p(array.ctypes.data), size(array.nbytes)) for array in arrays]
+        for device, host, count in copies:
+            assert driver.cuMemAlloc_v2(ctypes.byref(device), count) == driver.cuMemcpyHtoD_v2(device, host, count) == 0
+        assert execution.execute_v2([device.value for device, _, _ in copies])
+        assert all(driver.cuMemcpyDtoH_v2(host, device, count) == 0 for device, host, count in copies)
+        del execution
+    finally:
+        driver.cuCtxDestroy_v2(context)
+    assert_close(arrays[len(engine.inputs) :], expected)
+
+
+def test_a_tensorrt_script_that_changes_its_cuda_context_is_told_what_to_do(engine, capsys):
     import kilnrt.tensorrt as trt
 
     loaded = trt.Runtime(trt.Logger()).deserialize_cuda_engine(engine.serialize())
