@@ -215,9 +215,11 @@ std::string cuda_driver_fault() { return cuda::driver_fault(); }
 std::string cuda_identity(const CudaOptions& options) {
   const cuda::Device* device = cuda::device_for(options);
   if (device == nullptr) return "";
-  return fmt::format("{} {} {} {} {}", device->gpu.name, device->gpu.sm, device->gpu.multiprocessors,
-                     cuda::driver_version(), cuda::planning_settings());
+  return fmt::format("{} {} {} {}", device->gpu.name, device->gpu.sm, device->gpu.multiprocessors,
+                     cuda::driver_version());
 }
+
+std::string cuda_planning_settings() { return cuda::planning_settings(); }
 
 std::string cuda_compiler_unavailable_reason(int cuda_major) { return cuda::missing_for_compiler(cuda_major); }
 

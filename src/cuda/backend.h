@@ -26,6 +26,8 @@ std::string cuda_compiler_remedy(int cuda_major);
 
 /// Tells apart the GPUs for which plans are tuned differently. Empty for a target that is not there.
 std::string cuda_identity(const CudaOptions& options);
+/// What the environment changes about plans.
+std::string cuda_planning_settings();
 
 /// What every CUDA backend asks of a plan.
 PlanTraits cuda_plan_traits(bool half);

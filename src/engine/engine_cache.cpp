@@ -32,7 +32,7 @@ std::shared_ptr<Engine::State> tune(const Recipe& recipe, const Device& device, 
 std::shared_ptr<Engine::State> tune_or_recall(const Recipe& recipe, const Device& device, int threads,
                                               const ProgressCallback& progress) {
   const std::string key = fmt::format("{} {} {} {} {} {} {}", code_identity(), device.name(), device.target(),
-                                      device.cuda ? cuda_identity(*device.cuda) : "",
+                                      device.cuda ? cuda_identity(*device.cuda) + " " + cuda_planning_settings() : "",
                                       device.cuda ? device.cuda->cuda_major : 0, threads, fingerprint(recipe));
   const std::optional<Blob> summary = disk_cache::find(summaries, key);
   if (const std::optional<Blob> saved = summary ? disk_cache::find(plans, key) : std::nullopt) {

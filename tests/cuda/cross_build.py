@@ -96,6 +96,21 @@ def test_fp16_sums_compile(tmp_path, monkeypatch, major, sm):
     assert build(convolutions(tmp_path / "model.onnx"), major, sm)[1]["tactic"].startswith("mma-fp16-sums")
 
 
+@pytest.mark.parametrize(("major", "sm"), [(11, 72), (12, 70)])
+def test_volta_multiplies_activations_on_tensor_cores(tmp_path, major, sm):
+    nodes = [
+        make_node("MatMul", ["x", "w"], ["a"]),
+        make_node("Transpose", ["a"], ["turned"], perm=[0, 2, 1]),
+        make_node("MatMul", ["a", "turned"], ["scores"]),
+        make_node("Softmax", ["scores"], ["shares"], axis=-1),
+        make_node("MatMul", ["shares", "a"], ["b"]),
+        make_node("MatMul", ["turned", "b"], ["y"]),
+    ]
+    ports = [tensor_info("x", [1, 80, 32])], [tensor_info("y", None)]
+    layers = build(save_model(tmp_path / "model.onnx", nodes, *ports, constants={"w": weights(32, 32)}), major, sm)
+    assert {"wmma-attention", "wmma-matmul"} <= {layer["tactic"].split()[0] for layer in layers}
+
+
 @pytest.mark.parametrize(
     ("major", "sm", "precision"),
     [(11, 61, "fp16"), (11, 72, "fp16"), (11, 87, "fp16"), (12, 75, "fp16"), (13, 90, "fp32")],

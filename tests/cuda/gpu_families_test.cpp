@@ -8,6 +8,7 @@
 #include "cuda/planned_gpu.h"
 #include "cuda/runtime/device.h"
 #include "cuda/tactics/support.h"
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
@@ -168,6 +169,18 @@ TEST_P(OlderKernels, MatchTheReference) {
   for (const bool dynamic : {false, true}) check(graph, dynamic);
 }
 
+class VoltaKernels : public OlderKernels {};
+
+TEST_P(VoltaKernels, MultiplyActivations) {
+  Net net;
+  const ValueId x = net.input({2, 75, 16});
+  const auto turned = [&](ValueId y) { return net.transpose(y, {0, 2, 1}); };
+  const ValueId a = net.linear(x, 40), b = net.linear(x, 40), c = net.linear(x, 72);
+  const ValueId scores = net.relu(build::matmul(net.graph, a, turned(b)));
+  check(net.finish({net.linear(net.graph.add(Attention{0.5F}, {a, b, c}), 8), build::matmul(net.graph, scores, c),
+                    build::matmul(net.graph, turned(a), c)}));
+}
+
 class KernelsWithFp16Sums : public OlderKernels {};
 
 /// The first run reaches -179,000, the later ones stay in range, and the sum is about 11,000. An infinity would leave
@@ -199,6 +212,10 @@ const OlderFamily with_wide_sums[] = {{"70", "wmma", 70}, {"72", "wmma", 72, tru
 INSTANTIATE_TEST_SUITE_P(Fp16Sums, OlderKernels, ::testing::ValuesIn(with_fp16_sums), older_family_name);
 INSTANTIATE_TEST_SUITE_P(WideSums, OlderKernels, ::testing::ValuesIn(with_wide_sums), older_family_name);
 INSTANTIATE_TEST_SUITE_P(Fp16Sums, KernelsWithFp16Sums, ::testing::ValuesIn(with_fp16_sums), older_family_name);
+INSTANTIATE_TEST_SUITE_P(Products, VoltaKernels, ::testing::Values(OlderFamily{"70", "wmma-matmul", 70}),
+                         older_family_name);
+INSTANTIATE_TEST_SUITE_P(Attention, VoltaKernels, ::testing::Values(OlderFamily{"70", "wmma-attention", 70}),
+                         older_family_name);
 
 }  // namespace
 }  // namespace kiln::test

@@ -114,6 +114,14 @@ def test_summaries_name_the_precision_that_is_used(machine, tmp_path):
     assert "in fp16 (arithmetic: fp32)" in kiln("bench", engine, "--duration", 0, env=env).stdout
 
 
+@pytest.mark.parametrize("target", [(), ("--target", "sm_86")])
+def test_the_cache_tells_settings_of_fp16_sums_apart(machine, tmp_path, target):
+    model = convolutions(tmp_path)
+    for setting in ("on", "off"):
+        said = kiln("inspect", model, "--effort", 0, *target, env=machine(sm=80) | {"KILN_FP16_SUMS": setting}).stdout
+        assert ("mma-fp16-sums" in said) == (setting == "on")
+
+
 def test_selftest_fails_a_gpu_that_computes_nothing(machine):
     options = ("--kernels", 1, "--networks", "yolov8n", "--batch", 2, "--size", 64, "--effort", 0)
     said = kiln("selftest", *options, env=machine(), status=1).stdout

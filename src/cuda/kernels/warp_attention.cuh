@@ -1,7 +1,11 @@
-// Attention in which each warp multiplies by itself: halves by mma.sync, or floats without tensor cores. A block takes
-// M_TILES times 16 queries for each warp past all keys and values, which go through STAGES in shared memory.
+// Attention in which each warp multiplies by itself: halves by mma.sync or WMMA, or floats without tensor cores. A
+// block takes M_TILES times 16 queries for each warp past all keys and values, which go through STAGES in shared
+// memory.
 #include "attention.cuh"
 #include "mma.cuh"
+#ifdef WMMA
+#include "wmma.cuh"
+#endif
 
 constexpr bool TENSOR_CORES = is_same<Staged, Half>;
 constexpr int THREADS = 32 * WARPS, QUERIES = 16 * M_TILES * WARPS;
@@ -9,8 +13,8 @@ constexpr int THREADS = 32 * WARPS, QUERIES = 16 * M_TILES * WARPS;
 // Rows in shared memory. The gap after each spreads a column over all banks.
 template <int ROWS, int WIDTH>
 struct Rows {
-  static constexpr int UNIT = 16 / sizeof(Staged);
-  alignas(16) Staged items[ROWS][WIDTH + UNIT];
+  static constexpr int UNIT = 16 / sizeof(Staged), PITCH = WIDTH + UNIT;
+  alignas(16) Staged items[ROWS][PITCH];
 
   // Zeros take the place of what lies outside the matrix.
   template <class T>
@@ -47,6 +51,50 @@ struct Memory {
   Values values[STAGES];
 };
 
+#ifdef WMMA
+static_assert(M_TILES == 1);
+
+// Only shared memory tells where wmma has an element, so every square passes through the warp's scratch.
+DEVICE WmmaScratch<float>& warp_scratch() {
+  __shared__ WmmaScratch<float> scratch[WARPS];
+  return scratch[threadIdx.x / 32];
+}
+
+DEVICE void multiply_keys(const Queries& queries, int first_row, const Keys& keys, float (&scores)[1][SCORES]) {
+  Fragment<Half> a, b;
+#pragma unroll
+  for (int depth = 0; depth < DEPTH; depth += 16) {
+    load_fragment<true>(a, queries.address(first_row, depth), Queries::PITCH);
+#pragma unroll
+    for (int key = 0; key < KEYS; key += 16) {
+      load_fragment<false>(b, keys.address(key, depth), Keys::PITCH);
+      wmma(scores[0] + key / 2, a, b);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < SCORES; i += 8) arrange_as_mma(scores[0] + i, warp_scratch());
+}
+
+DEVICE void multiply_values(const float (&scores)[1][SCORES], const Values& values, float (&sums)[1][ACCUMULATORS]) {
+  uint32_t pairs[KEYS / 16][4];
+  to_fragments(scores[0], pairs);
+  Fragment<Half> a[KEYS / 16], b;
+#pragma unroll
+  for (int i = 0; i < KEYS / 16; ++i) arrange_for_wmma(a[i], pairs[i], warp_scratch());
+#pragma unroll
+  for (int column = 0; column < WARP_COLUMNS; column += 16) {
+    float square[8] = {};
+#pragma unroll
+    for (int key = 0; key < KEYS; key += 16) {
+      load_fragment<false, false>(b, values.address(key, column), Values::PITCH);
+      wmma<true, false>(square, a[key / 16], b);
+    }
+    arrange_as_mma(square, warp_scratch());
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sums[0][column / 2 + i] += square[i];
+  }
+}
+#else
 DEVICE void multiply_keys(const Queries& queries, int first_row, const Keys& keys, float (&scores)[M_TILES][SCORES]) {
   const int lane = threadIdx.x % 32;
   if constexpr (TENSOR_CORES) {
@@ -115,9 +163,10 @@ DEVICE void multiply_values(const float (&scores)[M_TILES][SCORES], const Values
     }
   }
 }
+#endif
 
 extern "C" __global__ void __launch_bounds__(THREADS) kernel(const Args args) {
-  extern __shared__ __align__(16) char shared[];
+  extern __shared__ __align__(32) char shared[];
   Memory& memory = *reinterpret_cast<Memory*>(shared);
   int index = blockIdx.x;
   const int block_query = split(index, args.head_tiles) * QUERIES, first_row = threadIdx.x / 32 * M_TILES * 16;

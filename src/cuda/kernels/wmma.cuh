@@ -94,4 +94,16 @@ DEVICE void arrange_as_mma(Sum* sums, WmmaScratch<Sum>& scratch) {
   __syncwarp();
 }
 
+// The other way, for a left operand of halves.
+DEVICE void arrange_for_wmma(Fragment<Half>& fragment, const uint32_t (&pairs)[4], WmmaScratch<float>& scratch) {
+  constexpr int PAIRS_PITCH = 12;
+  const int lane = threadIdx.x % 32;
+  uint32_t* const square = reinterpret_cast<uint32_t*>(scratch.items);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) square[(lane / 4 + i % 2 * 8) * PAIRS_PITCH + i / 2 * 4 + lane % 4] = pairs[i];
+  __syncwarp();
+  load_fragment<true>(fragment, __cvta_generic_to_shared(square), 2 * PAIRS_PITCH);
+  __syncwarp();
+}
+
 #undef EIGHT

@@ -164,7 +164,7 @@ void offer_wgmma_attention(const ProblemPtr& problem, Candidates& candidates) {
 /// See kernels/warp_attention.cuh.
 struct WarpAttention {
   int warps, m_tiles, keys;
-  bool halves = false;
+  bool halves = false, wmma = false;
   int stages = 1;
 
   int queries() const { return 16 * warps * m_tiles; }
@@ -178,8 +178,9 @@ struct WarpAttention {
     constexpr double block_latency = 700, start = 3000, fma_cycles = 1.2;
     const Gpu& gpu = problem.context.gpu;
     const double terms = 1.0 * keys * (problem.depth + problem.width), reloads = 1 + 0.5 / m_tiles;
-    const double unit =
-        problem.softmax_cycles(keys) + reloads * terms * (halves ? gpu.costs.mma_instruction / 32 : fma_cycles / 2);
+    const double term_cycles =
+        halves ? gpu.costs.mma_instruction * gpu.costs.fp32_sums_slowdown / 32 : fma_cycles * 64 / gpu.costs.lanes;
+    const double unit = problem.softmax_cycles(keys) + reloads * terms * term_cycles;
     const auto blocks = static_cast<double>(ceil_div(problem.keys, keys));
     const auto sm_tiles = static_cast<double>(ceil_div(problem.tiles(queries()), gpu.multiprocessors));
     return start +
@@ -191,6 +192,7 @@ struct WarpAttention {
     problem.add_to(queries(), keys, halves, kernel);
     for (const auto& [name, view] : {std::pair{"q", problem.q}, {"k", problem.k}, {"v", problem.v}})
       add_view(kernel, name, view);
+    if (wmma) kernel.code("#define WMMA\n");
     kernel.alias("Staged", halves ? "Half" : "float");
     kernel.constants({{"WARPS", warps}, {"M_TILES", m_tiles}, {"STAGES", stages}});
     kernel.size("depth", problem.q.shape.back());
@@ -207,12 +209,18 @@ void offer_warp_attention(const ProblemPtr& problem, bool halves, Candidates& ca
   for (WarpAttention config :
        {WarpAttention{4, 1, 64}, {4, 2, 64}, {4, 2, 32}, {8, 1, 64}, {4, 1, 128}, {2, 1, 64}, {4, 1, 32}, {2, 1, 16}}) {
     config.halves = halves;
+    config.wmma = halves && !gpu.has(Feature::mma);
+    if (config.wmma && config.m_tiles > 1) continue;
     config.stages = halves && gpu.has(Feature::cp_async) ? 2 : 1;
-    const bool fits = config.bytes(*problem) <= gpu.shared_per_block &&
-                      config.m_tiles * (config.keys + problem->width) / 2 <= most_accumulators;
+    const bool fits =
+        config.bytes(*problem) + (config.wmma ? config.warps * wmma_scratch_bytes : 0) <= gpu.shared_per_block &&
+        config.m_tiles * (config.keys + problem->width) / 2 <= most_accumulators;
     if (!fits || (!halves && config.m_tiles * config.keys > 64)) continue;
-    const std::string name =
-        fmt::format("{}-attention {}x{}x{}", halves ? "mma" : "plain", config.warps, 16 * config.m_tiles, config.keys);
+    const std::string name = fmt::format("{}-attention {}x{}x{}",
+                                         config.wmma ? "wmma"
+                                         : halves    ? "mma"
+                                                     : "plain",
+                                         config.warps, 16 * config.m_tiles, config.keys);
     candidates.push_back({name, halves ? "fp16" : "fp32", config.cost(*problem),
                           [problem, config] { return std::vector{config.launch(*problem)}; }, name, halves ? 1 : 2});
   }
@@ -223,7 +231,7 @@ void offer_warp_attention(const ProblemPtr& problem, bool halves, Candidates& ca
 void offer_attention(const OpStep& step, const StepContext& context, Candidates& candidates) {
   if (step.op.as<Attention>() == nullptr || step.stores.empty()) return;
   const auto problem = std::make_shared<const AttentionProblem>(step, context);
-  const bool halves = context.gpu.has(Feature::mma) && problem->takes_halves();
+  const bool halves = context.gpu.has(Feature::wmma) && problem->takes_halves();
   if (halves && context.gpu.has(Feature::wgmma)) offer_wgmma_attention(problem, candidates);
   offer_warp_attention(problem, halves, candidates);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cuda/tactics/support.h"
 #include "cuda/tactics/tensor_core.h"
 
 namespace kiln::cuda {
@@ -72,7 +73,6 @@ int64_t blocks_of(const MmaShape& shape, const TensorCoreConv& conv) {
 }
 
 bool fit(MmaShape& shape, const TensorCoreConv& conv) {
-  constexpr int wmma_scratch_bytes = 16 * 24 * 4;  // see kernels/wmma.cuh
   const Gpu& gpu = conv.context.gpu;
   const int pass_rows = shape.threads() * 16 / shape.row_bytes;
   if (shape.pixels() % pass_rows != 0) return false;

@@ -10,6 +10,8 @@ namespace kiln::cuda {
 constexpr double load_cycles = 400;
 /// About the least that a launch adds to a graph.
 constexpr double launch_gap_cycles = 2000;
+/// A warp's WmmaScratch, of kernels/wmma.cuh.
+constexpr int wmma_scratch_bytes = 16 * 24 * 4;
 
 /// The candidate's precision where it works on `view`.
 std::string precision_of(const Plan& plan, const View& view);
