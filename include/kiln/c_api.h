@@ -75,6 +75,9 @@ typedef struct kiln_engine_options {
 /** Fails for options with which no model could be built, such as a device that this machine lacks. */
 KILN_API kiln_error* kiln_engine_options_check(const kiln_engine_options* options);
 
+/** Loads a shared library of custom operators, as "kiln/custom_operator.h" describes it, for the whole process. */
+KILN_API kiln_error* kiln_load_plugin(const char* path);
+
 /** Loads an engine file, or builds an ONNX file and caches the engine. `options` may be NULL. */
 KILN_API kiln_error* kiln_engine_open(const char* path, const kiln_engine_options* options, kiln_engine** engine);
 /** The same, for a file's content. */
@@ -111,6 +114,10 @@ KILN_API kiln_error* kiln_context_create(const kiln_engine* engine, kiln_context
 KILN_API kiln_error* kiln_context_set_shapes(kiln_context* context, const int64_t* const* shapes, const size_t* ranks);
 KILN_API kiln_error* kiln_context_input(const kiln_context* context, size_t index, kiln_tensor_info* info);
 KILN_API kiln_error* kiln_context_output(const kiln_context* context, size_t index, kiln_tensor_info* info);
+/** The output at its largest, which its buffer must hold. It differs only where a size depends on the data. */
+KILN_API kiln_error* kiln_context_output_bound(const kiln_context* context, size_t index, kiln_tensor_info* info);
+/** The output as the last inference gave it, once its stream has ended. It is dense at that shape. */
+KILN_API kiln_error* kiln_context_output_result(kiln_context* context, size_t index, kiln_tensor_info* info);
 /** Runs on host memory: one dense buffer for each input and output, of the bytes that the context tells. */
 KILN_API kiln_error* kiln_context_run(kiln_context* context, const void* const* inputs, void* const* outputs);
 /** Runs on the memory of the engine's device. A GPU engine queues the work on `stream`, a CUstream, and returns. */
@@ -123,7 +130,7 @@ KILN_API kiln_error* kiln_context_check(kiln_context* context);
 KILN_API kiln_error* kiln_context_execute(kiln_context* context, const void* const* inputs, void* const* outputs,
                                           void* stream);
 
-/** Sets 1 if, at the shapes that are set, a shape in the model depends on its data, as after NonZero. */
+/** Sets 1 if, at the shapes that are set, an output's shape depends on the data, or the model runs in stages. */
 KILN_API kiln_error* kiln_context_depends_on_data(kiln_context* context, int32_t* depends);
 /** Gives host memory of `output->bytes` for an output, or NULL to drop it. */
 typedef void* (*kiln_allocator)(void* user, size_t index, const kiln_tensor_info* output);

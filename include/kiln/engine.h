@@ -79,7 +79,8 @@ class KILN_API Context {
   std::vector<Shape> output_shapes();
 
   /// Runs on dense buffers in the engine's device memory, which may differ from call to call. A GPU engine queues the
-  /// work on `stream`, a CUstream or cudaStream_t, and returns; a CPU engine returns when it is done.
+  /// work on `stream`, a CUstream or cudaStream_t, and returns; a CPU engine, or one that runs in stages, returns when
+  /// it is done.
   void enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream = nullptr);
   /// Like enqueue(), but waits for the stream. As run() does, it repeats an inference that overflows FP16.
   void execute(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream = nullptr);

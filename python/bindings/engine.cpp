@@ -72,13 +72,14 @@ class ArrayContext {
   }
 
  private:
-  /// The output shapes for inputs in the engine's own memory.
+  /// The outputs' bounds, for inputs in the engine's own memory.
   std::vector<Shape> prepare_for(const std::vector<Array>& inputs) {
     for (const Array& input : inputs) input.require_place(place_);
-    std::vector<Shape> shapes = context_.prepare(shapes_of_arrays(inputs));
+    context_.prepare(shapes_of_arrays(inputs));
+    std::vector<Shape> shapes = context_.output_bounds();
     for (size_t i = 0; i < shapes.size(); ++i) {
       if (std::count(shapes[i].begin(), shapes[i].end(), -1) == 0) continue;
-      throw Error(fmt::format("the shape of output \"{}\" depends on the data", outputs_[i].name),
+      throw Error(fmt::format("the shape of output \"{}\" depends on the data, and has no bound", outputs_[i].name),
                   "call run() with arrays in host memory");
     }
     return shapes;
@@ -95,6 +96,7 @@ class ArrayContext {
         pointers.push_back(as_pointer(blocks.emplace_back(pool_.take(*place_, bytes, stream))->memory.address()));
       }
       context_.execute(pointers_of<const void*>(inputs), pointers, stream);
+      shapes = context_.output_shapes();
     });
     nb::list results;
     for (size_t i = 0; i < shapes.size(); ++i) {

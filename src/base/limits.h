@@ -23,6 +23,7 @@ constexpr int rank = 16;
 constexpr int64_t tensor_bytes = int64_t{1} << 36;
 constexpr int64_t folded_tensor_bytes = (int64_t{1} << 30) / shrink;
 constexpr int64_t constant_bytes = (int64_t{1} << 33) / shrink;
+constexpr int64_t bounded_elements = (int64_t{1} << 26) / shrink;
 constexpr int64_t loop_trips = 50'000 / shrink;
 constexpr int64_t window_extent = int64_t{1} << 24;
 

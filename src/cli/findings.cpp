@@ -45,6 +45,7 @@ void declare_doctor_options(Options& options, DoctorOptions& target, std::filesy
            })
       .repeatable();
   options.add("--ranges FILE", "The model's INT8 ranges: a calibration cache or a range file", ranges_file);
+  declare_plugins(options);
 }
 
 bool has_errors(const std::vector<Finding>& findings) {

@@ -10,6 +10,7 @@
 #include "heads/labels.h"
 #include "heads/preprocessing.h"
 #include "heads/recognise.h"
+#include "kiln/plugins.h"
 #include "kiln/ranges.h"
 #include "media/folder.h"
 #include "media/picture.h"
@@ -33,6 +34,13 @@ std::pair<std::string, std::string> name_and_value(const std::string& text) {
   const size_t cut = text.rfind('=');
   if (cut == std::string::npos) return {"", text};
   return {text.substr(0, cut), text.substr(cut + 1)};
+}
+
+void declare_plugins(Options& options) {
+  options
+      .add("--plugins LIBRARY", "Load a shared library of custom operators",
+           [](auto& text) { load_plugin(parse_path(text)); })
+      .repeatable();
 }
 
 void ModelOptions::declare(Options& options, Use use) {
@@ -63,6 +71,7 @@ void ModelOptions::declare_device(Options& options) {
       .add("--no-rebuild", "Fail where none of an engine's stored plans fits", [this](auto&) { load.rebuild = false; })
       .excludes({"--ignore-plans"});
   options.add_flag("--ignore-plans", "Run no code that an engine holds: rebuild from its recipe", load.ignore_plans);
+  declare_plugins(options);
 }
 
 void ModelOptions::declare_build(Options& options) {

@@ -70,6 +70,9 @@ class ModelOptions {
   bool appends_nms_ = false, has_percentile_ = false;
 };
 
+/// Adds --plugins, which loads each library as it is read.
+void declare_plugins(Options& options);
+
 /// Cuts "NAME=VALUE" at its last '='. The name is empty where there is none.
 std::pair<std::string, std::string> name_and_value(const std::string& text);
 

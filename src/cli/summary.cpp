@@ -6,8 +6,10 @@
 #include <map>
 #include <utility>
 
+#include "base/text.h"
 #include "cli/spelling.h"
 #include "cli/terminal.h"
+#include "engine/plugins.h"
 
 namespace kiln::cli {
 namespace {
@@ -119,6 +121,9 @@ void print_summary(const ModelInfo& info) {
   print_fact("precision", describe_precision(info.precision, info.layers));
   print_tensors("input", info.inputs);
   print_tensors("output", info.outputs);
+  if (const auto needed = info.metadata.find(custom_operators_key); needed != info.metadata.end()) {
+    for (const std::string_view line : lines_of(needed->second)) print_fact("needs", line);
+  }
   print_fact("layers", describe_layers(info.layers));
   print_fact("memory", fmt::format("{} of weights, and {} for each context", format_bytes(info.memory.weights),
                                    format_bytes(info.memory.arena)));

@@ -39,8 +39,9 @@ std::vector<TensorType> types_of(const Plan& plan, const std::vector<BufferId>& 
 LayerPtr make_layer(const Plan& plan, const Step& step, const Machine& machine) {
   if (const auto* map = std::get_if<MapStep>(&step.work)) return make_map(plan, *map, machine);
   if (const auto& other = std::get<OpStep>(step.work); has_elements(other.inputs) && has_elements(writes(step))) {
-    for (const auto make : {make_blend, make_lines, make_normalize, make_matmul, make_attention,
-                            make_deformable_attention, make_gather, make_ranking, make_nms, make_head_layer}) {
+    for (const auto make :
+         {make_blend, make_lines, make_normalize, make_matmul, make_attention, make_deformable_attention, make_gather,
+          make_ranking, make_nms, make_head_layer, make_plugin_layer}) {
       if (LayerPtr layer = make(plan, other, machine)) return layer;
     }
   }

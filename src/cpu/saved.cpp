@@ -1,10 +1,12 @@
 #include "cpu/saved.h"
 
 #include "base/archive.h"
+#include "ops/assertion.h"
 #include "ops/attention.h"
 #include "ops/detection_nms.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
+#include "ops/non_zero.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 #include "ops/resample.h"
@@ -16,7 +18,8 @@ template <class Visit>
 void for_each_saved_op(const Visit& visit) {
   [&]<class... Kinds>(Kinds... kinds) { (visit(kinds), ...); }(
       Pool{}, Resample{}, GridSample{}, Reduce{}, Softmax{}, SoftmaxMean{}, Normalize{}, MatMul{}, Attention{},
-      DeformableAttention{}, Gather{}, GatherElements{}, GatherND{}, TopK{}, ArgExtreme{}, DetectionNms{});
+      DeformableAttention{}, Gather{}, GatherElements{}, GatherND{}, TopK{}, ArgExtreme{}, DetectionNms{}, NonZero{},
+      Assertion{});
 }
 
 bool can_save(const Step& step) {

@@ -237,7 +237,7 @@ class Autotuner {
 
 }  // namespace
 
-std::string kernel_version() { return KILN_VERSION "/5"; }
+std::string kernel_version() { return KILN_VERSION "/6"; }
 
 std::vector<LayerPtr> Tuner::choose(Blueprint& blueprint, const CompileOptions& options) {
   std::vector<Search> searches;

@@ -5,6 +5,7 @@
 
 #include "graph/graph.h"
 #include "plan/arena.h"
+#include "plan/custom_steps.h"
 
 namespace kiln::cuda {
 namespace {
@@ -40,7 +41,8 @@ class Assembler {
     if (!program.host_steps.empty()) {
       program.host_plan.buffers = plan_.buffers;
       for (BufferId id = 0; id < static_cast<BufferId>(plan_.buffers.size()); ++id) {
-        program.places.push_back(buffers_[id].kind == Buffer::Kind::constant ? Address{} : place_of(id));
+        const bool stays_on_host = buffers_[id].kind == Buffer::Kind::constant && !places_[id];
+        program.places.push_back(stays_on_host ? Address{} : place_of(id));
       }
     }
     return std::move(result_);
@@ -76,7 +78,14 @@ class Assembler {
     program.layers.back().precision = on_host ? "fp32" : task.chosen.precision;
     std::vector<std::string>& nodes = program.nodes.emplace_back();
     for (const int step : task.group.steps) add_sources(nodes, plan_.steps[step].sources);
-    if (on_host) program.host_steps.push_back({program.launches.size(), layer, plan_.steps[task.group.steps[0]]});
+    const Step& first = plan_.steps[task.group.steps[0]];
+    if (on_host) program.host_steps.push_back({program.launches.size(), layer, first});
+    if (plugin_on_stream(first) != nullptr) {
+      program.layers.back().tactic = "plugin";
+      for (const View& input : reads(first)) {
+        if (input.count() > 0) place_of(input.buffer);  // puts a constant on the device
+      }
+    }
 
     std::vector<int32_t> follows;
     for (const int earlier : arena_.follows[layer]) {

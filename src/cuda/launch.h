@@ -32,9 +32,10 @@ struct Address {
   Address plus(int64_t bytes) const { return {space, index, offset + bytes}; }
 };
 
-/// The status starts with a 32-bit word for an index out of range. A byte for each layer follows, for FP16 overflow;
-/// the layers past the last share it.
+/// The status starts with a 32-bit word: 1 for an index out of range, or `bad_size_status`. A byte for each layer
+/// follows, for FP16 overflow; the layers past the last share it.
 constexpr int64_t first_overflow_flag = 4, overflow_flags = 4092;
+constexpr char bad_size_status = 2;
 
 constexpr size_t tensor_map_bytes = 128;
 

@@ -14,7 +14,8 @@ struct ScheduledLaunch {
   std::vector<int32_t> follows;  ///< earlier launches
 };
 
-/// A step that no tactic takes. It runs on the host, after all launches before `position` and before all the others.
+/// A step that no tactic takes. The host runs it, or has its plugin queue it, after all launches before `position` and
+/// before all the others.
 struct HostStep {
   size_t position = 0;
   int32_t layer = 0;

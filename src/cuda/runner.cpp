@@ -1,6 +1,7 @@
 #include "cuda/runner.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <list>
 #include <map>
@@ -8,6 +9,9 @@
 
 #include "cuda/codegen/kernel_builder.h"
 #include "cuda/executable.h"
+#include "ops/custom.h"
+#include "plan/custom_steps.h"
+#include "plan/layer_info.h"
 #include "plan/reference.h"
 
 namespace kiln::cuda {
@@ -105,7 +109,8 @@ class CudaRunner final : public Runner {
     for (int32_t layer = 0; layer < static_cast<int32_t>(times.size()); ++layer) {
       if (host_step != program.host_steps.end() && host_step->layer == layer) {
         const auto start = std::chrono::steady_clock::now();
-        run_on_host(program, (host_step++)->step, stream_.handle());
+        run_between_graphs(program, (host_step++)->step, stream_.handle());
+        stream_.synchronize();
         times[layer] = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
         continue;
       }
@@ -133,10 +138,15 @@ class CudaRunner final : public Runner {
     for (size_t at = first_overflow_flag; at < bytes.size(); ++at) {
       if (bytes[at] != 0) layers.push_back(std::min(at - first_overflow_flag, last_->layers().size() - 1));
     }
+    const bool has_bad_size = bytes[0] == bad_size_status;
     std::memset(status, 0, bytes.size());
     // An overflow comes first, since it may have spoilt the index.
     if (!layers.empty()) throw Overflow(culprit, last_, layers);
-    throw Error(fmt::format("an index was out of range in {}", culprit), "run it with --device cpu to learn the node");
+    throw Error(fmt::format("{} in {}",
+                            has_bad_size ? "a size that depends on the data passed its bound, or did not suit its node,"
+                                         : "an index was out of range",
+                            culprit),
+                "run it with --device cpu to learn the node");
   }
 
   /// Binds the ports to memory of the runner's own, and copies the inputs there.
@@ -202,15 +212,16 @@ class CudaRunner final : public Runner {
     for (size_t i = 0; i < graphs.size(); ++i) {
       graphs[i].repoint(bindings_);
       graphs[i].launch(stream);
-      if (i < program.host_steps.size()) run_on_host(program, program.host_steps[i].step, stream);
+      if (i < program.host_steps.size()) run_between_graphs(program, program.host_steps[i].step, stream);
     }
   }
 
   void capture(const ExecutablePtr& executable, Handle stream) {
     const CudaExecutable& loaded = cuda_executable(executable);
-    if (const std::vector<HostStep>& steps = loaded.program.host_steps; !steps.empty()) {
+    for (const HostStep& each : loaded.program.host_steps) {
+      if (plugin_on_stream(each.step) != nullptr) continue;
       throw Error(fmt::format("the stream is being captured, and layer \"{}\" runs on the CPU",
-                              loaded.program.layers[steps[0].layer].name),
+                              loaded.program.layers[each.layer].name),
                   "enqueue without capturing");
     }
     // Only the relaxed mode lets the arena be allocated.
@@ -218,8 +229,29 @@ class CudaRunner final : public Runner {
     driver().exchange_capture_mode(&mode);
     const Owned restore(nullptr, [&](void*) { driver().exchange_capture_mode.attempt(&mode); });
     bind_memory(executable);
-    add_to_capture(stream, nodes_between(loaded, 0, loaded.program.launches.size()), bindings_, loaded.overlap);
+    size_t first = 0;
+    for (const HostStep& each : loaded.program.host_steps) {
+      add_to_capture(stream, nodes_between(loaded, first, each.position), bindings_, loaded.overlap);
+      run_between_graphs(loaded.program, each.step, stream);
+      first = each.position;
+    }
+    add_to_capture(stream, nodes_between(loaded, first, loaded.program.launches.size()), bindings_, loaded.overlap);
     captured_.try_emplace({executable, arena_.address()}, arena_);
+  }
+
+  void run_between_graphs(const Program& program, const Step& step, Handle stream) {
+    const Custom* custom = plugin_on_stream(step);
+    if (custom == nullptr) return run_on_host(program, step, stream);
+    const auto& work = std::get<OpStep>(step.work);
+    std::vector<void*> addresses;
+    for (const std::vector<View>* views : {&work.inputs, &work.outputs}) {
+      for (const View& view : *views) {
+        const int64_t offset = view.offset * static_cast<int64_t>(size_of(program.host_plan.type(view)));
+        addresses.push_back(std::bit_cast<void*>(bindings_.resolve(program.places[view.buffer].plus(offset))));
+      }
+    }
+    with_context(fmt::format("node \"{}\"", step.sources.at(0)),
+                 [&] { CustomCall(*custom, operand_types(program.host_plan, work)).run_on_gpu(addresses, stream); });
   }
 
   /// Copies whole buffers both ways, since a step may write a part of one.

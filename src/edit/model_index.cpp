@@ -113,7 +113,7 @@ int64_t ModelIndex::result_type(const Node& node, size_t output) const {
   if (is(&node, "QuantizeLinear")) return node.inputs[2].empty() ? code_of(DataType::uint8) : like(2);
   if (is(&node, "OneHot")) return like(2);
   const bool is_unrelated = is(&node, "If Loop Scan EyeLike DynamicQuantizeLinear ConvInteger MatMulInteger") ||
-                            !is_known_operator(node) || node.op_type.ends_with("_TRT");
+                            !is_known_operator(node) || is_plugin_operator(node);
   return is_unrelated || (output > 0 && !is(&node, "Split")) ? 0 : like(0);
 }
 

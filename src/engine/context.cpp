@@ -4,6 +4,7 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "base/tensor_copy.h"
+#include "engine/queue.h"
 #include "engine/state.h"
 #include "graph/evaluate.h"
 
@@ -26,15 +27,35 @@ void check_runs(int runs) {
   if (runs < 1) fail("the number of runs must be 1 or more, not {}", runs);
 }
 
-template <class Pointer>
-void check_buffers(const std::vector<Pointer>& buffers, const std::vector<TensorInfo>& ports,
-                   const std::vector<TensorType>& types, std::string_view kind) {
+template <class Pointer, class Size>
+void check_buffers(const std::vector<Pointer>& buffers, const std::vector<TensorInfo>& ports, const Size& size_of_port,
+                   std::string_view kind) {
   if (buffers.size() != ports.size()) {
     fail("the engine takes {} {} buffers, and was given {}", ports.size(), kind, buffers.size());
   }
   for (size_t i = 0; i < buffers.size(); ++i) {
-    if (buffers[i] == nullptr && types[i].count() > 0) fail("the buffer of {} \"{}\" is null", kind, ports[i].name);
+    if (buffers[i] == nullptr && size_of_port(i) > 0) fail("the buffer of {} \"{}\" is null", kind, ports[i].name);
   }
+}
+
+void require_bounds(const Partition& partition) {
+  for (const ImportedOutput& output : partition.model_outputs) {
+    if (std::ranges::count(output.bound, -1) == 0) continue;
+    throw Error(
+        fmt::format(
+            "the shape of output \"{}\" depends on the data and has no bound, so it cannot go to the caller's buffer",
+            output.name),
+        "use run(), or end the model ahead of that part with --outputs");
+  }
+}
+
+/// From the table that a bounded partition gives. It is clamped, since a faulty inference may write anything there.
+Shapes real_shapes(const Partition& partition, const int64_t* sizes) {
+  Shapes shapes;
+  for (const ImportedOutput& output : partition.model_outputs) {
+    for (int64_t& size : shapes.emplace_back(output.bound)) size = std::clamp<int64_t>(*sizes++, 0, size);
+  }
+  return shapes;
 }
 
 }  // namespace
@@ -50,6 +71,10 @@ struct Context::State {
   std::unique_ptr<Runner> runner, host_runner;
   Choice prepared, last_run;
   PartitionPtr queued;  ///< what enqueue() last ran
+  std::unique_ptr<Queue> queue;
+  Queue::Memory sizes;                        ///< where the device writes the outputs' real sizes, for the host to read
+  std::vector<Queue::Memory> outgrown_sizes;  ///< which queued or captured work may still write
+  Shapes staged_shapes;                       ///< of the outputs that enqueue() last gave in stages
 
   ~State() {
     try {
@@ -88,14 +113,69 @@ struct Context::State {
 
   void enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
     const Partition& partition = prepared_partition();
-    if (partition.remainder) {
-      throw Error("the shapes in this model depend on its data, so it cannot run on the caller's buffers",
-                  "use run(), or end the model ahead of that part with --outputs");
-    }
-    check_buffers(inputs, engine->recipe().inputs, partition.executable->input_types(), "input");
-    check_buffers(outputs, engine->outputs(), partition.executable->output_types(), "output");
+    if (partition.remainder) require_bounds(partition);
+    check_buffers(
+        inputs, engine->recipe().inputs, [&](size_t i) { return element_count(prepared.shapes[i]); }, "input");
+    check_buffers(
+        outputs, engine->outputs(), [&](size_t i) { return element_count(partition.model_outputs[i].bound); },
+        "output");
     if (queued != prepared.partition) queued = prepared.partition;
-    runner->enqueue(partition.executable, inputs, outputs, stream);
+    if (partition.remainder) return run_stages_on_buffers(inputs, outputs, stream);
+    if (!partition.gives_sizes()) return runner->enqueue(partition.executable, inputs, outputs, stream);
+    reserve_sizes(partition);
+    std::vector<void*> with_sizes = outputs;
+    with_sizes.push_back(sizes.device);
+    runner->enqueue(partition.executable, inputs, with_sizes, stream);
+  }
+
+  /// Best done ahead of enqueue(), since nothing may be allocated while a stream is captured.
+  void reserve_sizes(const Partition& partition) {
+    const int64_t bytes = partition.gives_sizes() ? partition.executable->output_types().back().bytes() : 0;
+    if (bytes > sizes.bytes) outgrown_sizes.push_back(std::exchange(sizes, device_queue().allocate_shared(bytes)));
+  }
+
+  Queue& device_queue() {
+    if (!queue) queue = make_queue(engine->device());
+    return *queue;
+  }
+
+  /// Waits for the stream, and goes through host memory.
+  void run_stages_on_buffers(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
+    Queue& copies = device_queue();
+    runner->wait(stream);
+    std::vector<Tensor> tensors;
+    for (const TensorType& type : prepared.partition->executable->input_types()) {
+      Tensor& tensor = tensors.emplace_back(type.type, type.shape);
+      if (tensor.count() > 0) copies.download(tensor.data(), inputs[tensors.size() - 1], type.bytes());
+    }
+    std::vector<Tensor> results = without_overflow(prepared, prepared.shapes, [&](const Partition& partition) {
+      return finish(partition, runner->run(partition.executable, tensors));
+    });
+    for (size_t i = 0; i < results.size(); ++i) {
+      const ImportedOutput& output = prepared.partition->model_outputs[i];
+      if (results[i].type() == output.type && std::ranges::equal(results[i].shape(), output.bound, std::less_equal()))
+        continue;
+      throw Error(fmt::format("output \"{}\" came out as {}, past the {} that the model declares", output.name,
+                              to_string(type_of(results[i])), to_string(TensorType{output.type, output.bound})),
+                  "use run(), or correct the shape in the model");
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto bytes = static_cast<int64_t>(results[i].bytes());
+      if (bytes > 0)
+        copies.upload({.device = static_cast<char*>(outputs[i])}, {.host = results[i].data<char>()}, bytes, false);
+    }
+    runner->wait(copies.stream());
+    staged_shapes = shapes_of(results);
+  }
+
+  Shapes output_shapes() {
+    const Partition& partition = queued ? *queued : prepared_partition();
+    if (queued && partition.remainder) return staged_shapes;
+    if (queued && partition.gives_sizes() && sizes.host != nullptr)
+      return real_shapes(partition, reinterpret_cast<const int64_t*>(sizes.host));
+    Shapes shapes;
+    for (const ImportedOutput& output : partition.model_outputs) shapes.push_back(output.shape);
+    return shapes;
   }
 
   const Partition& choose(Choice& choice, const Shapes& shapes) const {
@@ -120,6 +200,14 @@ struct Context::State {
 
   /// The model's outputs, from those of its first partition.
   std::vector<Tensor> finish(const Partition& first, std::vector<Tensor> results) {
+    if (first.gives_sizes()) {
+      const Shapes shapes = real_shapes(first, results.back().data<int64_t>());
+      results.pop_back();
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (results[i].shape() != shapes[i])
+          results[i] = copy_of(Tensor::borrow(results[i].type(), shapes[i], results[i].data()));
+      }
+    }
     if (!first.remainder) return results;
     NamedTensors known;
     PartitionPtr later;
@@ -141,6 +229,7 @@ Context::Context(const Engine& engine) : state_(std::make_unique<State>()) {
   state_->engine = engine.state_;
   state_->runner = engine.state_->backend().make_runner();
   state_->prepared.shapes = opt_shapes(engine.inputs());
+  if (const PartitionPtr ready = engine.state_->tuned_partition(state_->prepared.shapes)) state_->reserve_sizes(*ready);
 }
 
 Context::Context(Context&&) noexcept = default;
@@ -158,15 +247,24 @@ std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs) {
 std::vector<Shape> Context::prepare(const std::vector<Shape>& input_shapes) {
   const ForkGuard guard;
   Shapes shapes;
-  for (const ImportedOutput& output : state_->choose(state_->prepared, input_shapes).model_outputs) {
-    shapes.push_back(output.shape);
-  }
+  const Partition& partition = state_->choose(state_->prepared, input_shapes);
+  state_->reserve_sizes(partition);
+  for (const ImportedOutput& output : partition.model_outputs) shapes.push_back(output.shape);
   return shapes;
 }
 
-std::vector<Shape> Context::output_bounds() { return prepare(state_->prepared.shapes); }
+std::vector<Shape> Context::output_bounds() {
+  const ForkGuard guard;
+  Shapes bounds;
+  for (const ImportedOutput& output : state_->prepared_partition().model_outputs) bounds.push_back(output.bound);
+  return bounds;
+}
 
-std::vector<Shape> Context::output_shapes() { return prepare(state_->prepared.shapes); }
+std::vector<Shape> Context::output_shapes() {
+  const ForkGuard guard;
+  state_->check();
+  return state_->output_shapes();
+}
 
 void Context::enqueue(const std::vector<const void*>& inputs, const std::vector<void*>& outputs, void* stream) {
   const ForkGuard guard;

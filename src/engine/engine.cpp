@@ -31,7 +31,8 @@ Summary Engine::State::summary() {
                    .precision = precision(),
                    .layers = layers_of(*opt),
                    .memory = opt->executable->memory()},
-          .first_partition_outputs = first_partition_outputs()};
+          .first_partition_outputs = first_partition_outputs(),
+          .data_axes = data_axes()};
 }
 
 Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}

@@ -5,6 +5,7 @@
 #include "base/disk_cache.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "engine/plugins.h"
 
 namespace kiln {
 namespace {
@@ -31,6 +32,8 @@ std::shared_ptr<Engine::State> tune(const Recipe& recipe, const Device& device, 
 
 std::shared_ptr<Engine::State> tune_or_recall(const Recipe& recipe, const Device& device, int threads,
                                               const ProgressCallback& progress) {
+  // A plugin can change without the model.
+  if (recipe.metadata.contains(custom_operators_key)) return tune(recipe, device, threads, progress);
   const std::string key = fmt::format("{} {} {} {} {} {} {}", code_identity(), device.name(), device.target(),
                                       device.cuda ? cuda_identity(*device.cuda) + " " + cuda_planning_settings() : "",
                                       device.cuda ? device.cuda->cuda_major : 0, threads, fingerprint(recipe));

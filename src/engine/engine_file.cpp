@@ -34,6 +34,7 @@ struct EngineSchema {
     archive(info.inputs, info.outputs, info.metadata, info.device, info.target, info.precision, info.layers,
             info.memory.weights, info.memory.arena, info.memory.peak_live, x.first_partition_outputs);
     for (LayerInfo& layer : info.layers) archive.appended(layer.notes);
+    archive.appended(x.data_axes);
   }
 };
 

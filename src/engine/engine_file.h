@@ -13,6 +13,7 @@ struct Summary {
   ModelInfo info;
   /// Where part of the model waits for data: the outputs of the part before it, which is all that plans hold.
   std::vector<std::string> first_partition_outputs;
+  Shapes data_axes;  ///< for each output, its axes whose sizes depend on the data
 };
 
 std::string encode_summary(const Summary& summary);

@@ -6,6 +6,7 @@
 #include "engine/engine_file.h"
 #include "engine/head.h"
 #include "engine/int8_recipe.h"
+#include "engine/plugins.h"
 #include "heads/append_nms.h"
 #include "heads/exporters.h"
 #include "heads/preprocessing.h"
@@ -77,6 +78,7 @@ void adopt_model(Recipe& recipe, onnx::Model model, const BuildOptions& options)
 
   const std::map<std::string, Shape> shapes = by_name(recipe.inputs, opt_shapes(recipe.inputs));
   if (!options.outputs.empty()) select_outputs(model.graph, options.outputs);
+  list_custom_operators(model, recipe.metadata);
   repair::repair_before_build(model, shapes, options.strict);
   if (options.nms) {
     heads::append_nms(model, shapes, *options.nms, recipe.metadata, [&](const std::vector<Tensor>& inputs) {

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "engine/engine_cache.h"
 #include "engine/make_recipe.h"
+#include "engine/plugins.h"
 #include "engine/state.h"
 #include "onnx/file.h"
 
@@ -31,6 +32,7 @@ std::string_view bytes_at(const void* data, size_t size) {
 
 void check_stands_without_recipe(Engine::State& state) {
   for (const LayerInfo& layer : layers_of(*state.opt_partition())) {
+    if (layer.tactic == "plugin") fail_to_omit_recipe(fmt::format("the layer \"{}\" is a custom operator", layer.name));
     if (layer.tactic != "reference" && layer.tactic != "staged") continue;
     fail_to_omit_recipe(fmt::format("the layer \"{}\" runs on the CPU", layer.name));
   }
@@ -86,6 +88,7 @@ Engine load_engine(const Blob& content, const LoadOptions& options) {
   if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
   const EngineFile file(content);
   Recipe recipe = file.recipe();
+  require_custom_operators(recipe.metadata);
   Device device = device_for_load(options.device, file.summary().info.device);
   // What the engine will come to read is checked now, not in the middle of its work.
   if (is_dynamic(recipe.inputs)) {

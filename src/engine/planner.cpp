@@ -4,7 +4,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "engine/bounding.h"
 #include "engine/pins.h"
+#include "engine/plugins.h"
 #include "engine/weight_check.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
@@ -87,6 +89,15 @@ void merge_shapes(std::vector<TensorInfo>& outputs, const std::vector<ImportedOu
   }
 }
 
+void merge_data_axes(Shapes& axes, const std::vector<ImportedOutput>& seen) {
+  axes.resize(seen.size());
+  for (size_t i = 0; i < seen.size(); ++i) {
+    for (int64_t axis = 0; axis < std::ssize(seen[i].shape); ++axis) {
+      if (seen[i].shape[axis] < 0 && std::ranges::count(axes[i], axis) == 0) axes[i].push_back(axis);
+    }
+  }
+}
+
 /// One plan does not show which sizes vary, so only those stay fixed that the model declares too.
 void keep_declared_sizes(std::vector<TensorInfo>& outputs, const onnx::Graph& graph) {
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -100,11 +111,19 @@ void keep_declared_sizes(std::vector<TensorInfo>& outputs, const onnx::Graph& gr
 
 }  // namespace
 
+bool Partition::has_fixed_outputs() const {
+  return !remainder && std::ranges::all_of(model_outputs, [](const auto& each) { return each.shape == each.bound; });
+}
+
 std::vector<LayerInfo> layers_of(const Partition& partition) {
   std::vector<LayerInfo> layers = partition.executable->layers();
   if (partition.remainder) {
     const onnx::Node& first = partition.remainder->model.graph.nodes.at(0);
-    layers.push_back({.name = first.label() + " onward", .op = first.op_type, .precision = "fp32", .tactic = "staged"});
+    layers.push_back({.name = first.label() + " onward",
+                      .op = first.op_type,
+                      .precision = "fp32",
+                      .tactic = "staged",
+                      .notes = {partition.why_staged}});
   }
   return layers;
 }
@@ -126,6 +145,7 @@ void Planner::tune(const ProgressCallback& progress) {
   for (const Shapes& shapes : recipe_.tuned_shapes()) {
     tuned_[shapes] = plan_first_partition(shapes, {.effort = recipe_.effort, .progress = progress});
     merge_shapes(outputs_, tuned_[shapes]->model_outputs);
+    merge_data_axes(data_axes_, tuned_[shapes]->model_outputs);
   }
   if (is_unbounded(recipe_.inputs)) keep_declared_sizes(outputs_, model()->graph);
   first_partition_outputs_ = handed_on(*tuned_[opt_shapes(recipe_.inputs)]);
@@ -199,17 +219,29 @@ PlanTraits Planner::traits() {
 void Planner::restore(const Blob& plans, const Summary& summary) {
   restored_ = backend_->restore(plans);
   outputs_ = summary.info.outputs;
+  is_restored_ = true;
   first_partition_outputs_ = summary.first_partition_outputs;
+  data_axes_ = summary.data_axes;
+  data_axes_.resize(outputs_.size());
   if (!first_partition_outputs_.empty()) return;
   // Such a plan is the whole model, so it runs without an import.
   for (auto& [shapes, tuned] : tuned_) {
     Partition partition{.executable = restored_for(shapes)};
     if (!partition.executable) continue;
     const std::vector<TensorType>& types = partition.executable->output_types();
-    if (types.size() != outputs_.size()) fail("its plans are for another model");
-    for (size_t i = 0; i < types.size(); ++i) {
-      partition.model_outputs.push_back({.name = outputs_[i].name, .type = types[i].type, .shape = types[i].shape});
+    if (types.size() < outputs_.size()) fail("its plans are for another model");
+    int64_t sizes = 1;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      Shape shape = types[i].shape;
+      sizes += std::ssize(shape);
+      for (const int64_t axis : data_axes_[i]) {
+        if (types.size() > outputs_.size() && axis >= 0 && axis < std::ssize(shape)) shape[axis] = -1;
+      }
+      partition.model_outputs.push_back({outputs_[i].name, types[i].type, shape, types[i].shape});
     }
+    const bool ends_in_sizes =
+        types.size() == outputs_.size() + 1 && types.back() == TensorType{DataType::int64, {sizes}};
+    if (partition.gives_sizes() && !ends_in_sizes) fail("its plans are for another model");
     tuned = std::make_shared<const Partition>(std::move(partition));
   }
 }
@@ -239,6 +271,12 @@ PartitionPtr Planner::first_partition(const Shapes& shapes) {
   lock.lock();
   if (!tuned->second || tuned->second->widenings < partition->widenings) tuned->second = partition;
   return tuned->second;
+}
+
+PartitionPtr Planner::tuned_partition(const Shapes& shapes) {
+  const std::lock_guard lock(mutex_);
+  const auto tuned = tuned_.find(shapes);
+  return tuned != tuned_.end() ? tuned->second : nullptr;
 }
 
 PartitionPtr Planner::next_partition(const Partition& last, const NamedTensors& known) {
@@ -299,11 +337,20 @@ std::shared_ptr<const onnx::Model> Planner::model() {
 PartitionPtr Planner::plan_first_partition(const Shapes& shapes, const CompileOptions& options) {
   const ImportOptions import_options{.shapes = by_name(recipe_.inputs, shapes)};
   const std::string where = describe(import_options.shapes);
-  const auto import = [&] { return import_model(*model(), import_options); };
+  std::shared_ptr<const onnx::Model> source = model();
+  const auto import = [&] { return import_model(*source, import_options); };
   const bool shapes_may_be_at_fault = shapes != opt_shapes(recipe_.inputs);
   Imported imported = shapes_may_be_at_fault ? with_context("at " + where, import) : import();
+  // Plans that were stored for stages are run that way.
+  const std::string why_staged =
+      imported.remainder ? bound_shapes(imported, *source, import_options, device_, !first_partition_outputs_.empty())
+                         : "";
+  source.reset();
+  if (recipe_.metadata.contains(custom_operators_key))
+    check_custom_operators(imported, device_, is_restored_ ? outputs_ : std::vector<TensorInfo>());
 
   const std::shared_ptr<Partition> partition = partition_for(imported);
+  partition->why_staged = why_staged;
   partition->key = digest_of(where);
   partition->widenings = widenings_;
   if (partition->widenings == 0 && handed_on(*partition) == first_partition_outputs_)

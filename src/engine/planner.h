@@ -18,15 +18,21 @@
 
 namespace kiln {
 
-/// A model at given shapes, up to the first point where a shape depends on data.
+/// A model at given shapes: all of it, or where it runs in stages, up to the first shape that depends on data.
 struct Partition {
   ExecutablePtr executable;
   Graph graph;  ///< evaluated where there is no executable, since planning it would take longer
   std::vector<std::string> inputs, outputs;
   std::vector<ImportedOutput> model_outputs;
   std::optional<Remainder> remainder;
+  std::string why_staged;
   std::optional<Digest> key;  ///< names a partition that is likely to be reached again
   int widenings = 0;          ///< how often the engine had been widened when it was planned
+
+  /// Whether the executable's last output is the table of sizes that BoundedImport describes.
+  bool gives_sizes() const { return !remainder && executable->output_types().size() > model_outputs.size(); }
+  /// Whether one executable gives the outputs, at shapes that are known ahead.
+  bool has_fixed_outputs() const;
 };
 
 using PartitionPtr = std::shared_ptr<const Partition>;
@@ -48,6 +54,8 @@ class Planner {
 
   /// Throws Error for shapes that are outside the profile, or that the model cannot take.
   PartitionPtr first_partition(const Shapes& shapes);
+  /// Null unless it is for tuned shapes, and has been made.
+  PartitionPtr tuned_partition(const Shapes& shapes);
   /// The partition for the remainder of `last`, whose outputs are among `known`. It runs on host_backend().
   PartitionPtr next_partition(const Partition& last, const NamedTensors& known);
 
@@ -70,6 +78,8 @@ class Planner {
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   /// Empty unless the model has more than one partition.
   const std::vector<std::string>& first_partition_outputs() const { return first_partition_outputs_; }
+  /// For each output, its axes whose sizes depend on the data.
+  const Shapes& data_axes() const { return data_axes_; }
   Backend& backend() { return *backend_; }
   Backend& host_backend();
 
@@ -85,7 +95,9 @@ class Planner {
   std::unique_ptr<Backend> backend_;
   std::vector<TensorInfo> outputs_;
   std::vector<std::string> first_partition_outputs_;
+  Shapes data_axes_;
   std::vector<ExecutablePtr> restored_;
+  bool is_restored_ = false;
 
   std::atomic<int> widenings_ = 0;
   std::mutex mutex_;  ///< guards the four members below

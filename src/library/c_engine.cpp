@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "base/shape.h"
+#include "engine/profile.h"
+#include "kiln/plugins.h"
 #include "library/boundary.h"
 
 using kiln::c_api::guarded;
@@ -9,12 +11,22 @@ using kiln::c_api::required;
 struct kiln_context {
   kiln::Context context;
   std::vector<kiln::TensorInfo> inputs, outputs;  ///< at the shapes that are set
+  std::vector<kiln::TensorInfo> bounds, results;  ///< the outputs at their largest, and as the last inference gave them
 
   void set_shapes(const std::vector<kiln::Shape>& shapes) {
     const std::vector<kiln::Shape> output_shapes = context.prepare(shapes);
     for (size_t i = 0; i < inputs.size(); ++i) inputs[i].shape = shapes[i];
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i].shape = output_shapes[i];
+    bounds = outputs_at(context.output_bounds());
   }
+
+  std::vector<kiln::TensorInfo> outputs_at(const std::vector<kiln::Shape>& shapes) const {
+    std::vector<kiln::TensorInfo> ports = outputs;
+    for (size_t i = 0; i < shapes.size(); ++i) ports[i].shape = shapes[i];
+    return ports;
+  }
+
+  bool ran_on_host = false;  ///< whether `results` are from the last inference
 };
 
 namespace kiln::c_api {
@@ -37,7 +49,7 @@ std::vector<Pointer> buffers_for(const std::vector<TensorInfo>& ports, const Poi
   if (!ports.empty() && given == nullptr) fail("the list of {}s is NULL", kind);
   for (size_t i = 0; i < ports.size(); ++i) {
     if (size_varies(ports[i])) {
-      throw Error(fmt::format("the shape of {} \"{}\" depends on the data", kind, ports[i].name),
+      throw Error(fmt::format("the shape of {} \"{}\" depends on the data, and has no bound", kind, ports[i].name),
                   "use kiln_context_run_allocating, or end the model ahead of that part with kiln build --outputs");
     }
     if (given[i] == nullptr && element_count(ports[i].shape) > 0) fail("{} \"{}\" is NULL", kind, ports[i].name);
@@ -52,7 +64,10 @@ std::vector<Tensor> run_on_host(kiln_context& context, const void* const* inputs
     void* const data = const_cast<void*>(sources[tensors.size()]);
     tensors.push_back(data != nullptr ? Tensor::borrow(port.type, port.shape, data) : Tensor(port.type, port.shape));
   }
-  return context.context.run(tensors);
+  std::vector<Tensor> results = context.context.run(tensors);
+  context.results = context.outputs_at(shapes_of(results));
+  context.ran_on_host = true;
+  return results;
 }
 
 }  // namespace
@@ -70,6 +85,10 @@ kiln_tensor_info info_of(const TensorInfo& port) {
 }
 
 }  // namespace kiln::c_api
+
+kiln_error* kiln_load_plugin(const char* path) {
+  return guarded([&] { kiln::load_plugin(required(path, "path")); });
+}
 
 kiln_error* kiln_engine_open(const char* path, const kiln_engine_options* options, kiln_engine** engine) {
   return guarded([&] {
@@ -155,15 +174,32 @@ kiln_error* kiln_context_output(const kiln_context* context, size_t index, kiln_
   return guarded([&] { kiln::c_api::describe_port(required(context, "context")->outputs, index, "output", info); });
 }
 
+kiln_error* kiln_context_output_bound(const kiln_context* context, size_t index, kiln_tensor_info* info) {
+  return guarded([&] { kiln::c_api::describe_port(required(context, "context")->bounds, index, "output", info); });
+}
+
+kiln_error* kiln_context_output_result(kiln_context* context, size_t index, kiln_tensor_info* info) {
+  return guarded([&] {
+    if (!required(context, "context")->ran_on_host) {
+      const std::vector<kiln::Shape> shapes = context->context.output_shapes();
+      // Left alone while they hold, since the caller may still point into them.
+      if (!std::ranges::equal(shapes, context->results, {}, {}, &kiln::TensorInfo::shape))
+        context->results = context->outputs_at(shapes);
+    }
+    kiln::c_api::describe_port(context->results, index, "output", info);
+  });
+}
+
 kiln_error* kiln_context_run(kiln_context* context, const void* const* inputs, void* const* outputs) {
   return guarded([&] {
-    const auto destinations = kiln::c_api::buffers_for(required(context, "context")->outputs, outputs, "output");
+    const auto destinations = kiln::c_api::buffers_for(required(context, "context")->bounds, outputs, "output");
     const std::vector<kiln::Tensor> results = kiln::c_api::run_on_host(*context, inputs);
     for (size_t i = 0; i < results.size(); ++i) {
       // After If or Loop, the shape is only the model's claim.
-      if (results[i].shape() != context->outputs[i].shape) {
+      const kiln::TensorInfo& bound = context->bounds[i];
+      if (results[i].type() != bound.type || !std::ranges::equal(results[i].shape(), bound.shape, std::less_equal())) {
         kiln::fail("output \"{}\" came out as {}, and its buffer is for {}", context->outputs[i].name,
-                   kiln::to_string(results[i].shape()), kiln::to_string(context->outputs[i].shape));
+                   kiln::to_string(results[i].shape()), kiln::to_string(bound.shape));
       }
       std::copy_n(results[i].data<char>(), results[i].bytes(), static_cast<char*>(destinations[i]));
     }
@@ -172,24 +208,25 @@ kiln_error* kiln_context_run(kiln_context* context, const void* const* inputs, v
 
 kiln_error* kiln_context_enqueue(kiln_context* context, const void* const* inputs, void* const* outputs, void* stream) {
   return guarded([&] {
-    required(context, "context");
+    required(context, "context")->ran_on_host = false;
     context->context.enqueue(kiln::c_api::buffers_for(context->inputs, inputs, "input"),
-                             kiln::c_api::buffers_for(context->outputs, outputs, "output"), stream);
+                             kiln::c_api::buffers_for(context->bounds, outputs, "output"), stream);
   });
 }
 
 kiln_error* kiln_context_execute(kiln_context* context, const void* const* inputs, void* const* outputs, void* stream) {
   return guarded([&] {
-    required(context, "context");
+    required(context, "context")->ran_on_host = false;
     context->context.execute(kiln::c_api::buffers_for(context->inputs, inputs, "input"),
-                             kiln::c_api::buffers_for(context->outputs, outputs, "output"), stream);
+                             kiln::c_api::buffers_for(context->bounds, outputs, "output"), stream);
   });
 }
 
 kiln_error* kiln_context_depends_on_data(kiln_context* context, int32_t* depends) {
   return guarded([&] {
     const std::vector<kiln::LayerInfo> layers = required(context, "context")->context.layers();
-    *required(depends, "depends") = !layers.empty() && layers.back().tactic == "staged";
+    *required(depends, "depends") = (!layers.empty() && layers.back().tactic == "staged") ||
+                                    std::ranges::any_of(context->outputs, kiln::c_api::size_varies);
   });
 }
 

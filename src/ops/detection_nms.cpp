@@ -28,7 +28,7 @@ std::vector<Candidate> ranked_candidates(const DetectionNms& op, Tensors inputs,
     for (int64_t column = 0; column < columns; ++column) {
       const float score = scores.data<float>()[at * columns + column];
       if (column == op.background_class || !reaches(op, score, op.score_threshold)) continue;
-      found.push_back({score, column, row, inputs.size() > 2 ? inputs[2].data<int32_t>()[at] : column,
+      found.push_back({score, column, row, op.has_labels(inputs.size()) ? inputs[2].data<int32_t>()[at] : column,
                        boxes.data<float>() + boxes.shape()[3] * (shared_boxes ? at : at * columns + column)});
     }
   }
@@ -47,6 +47,9 @@ std::vector<Candidate> survivors(const DetectionNms& op, const std::vector<Candi
     if (seen[op.limit_each_class ? next.column : 0]++ >= op.max_candidates) continue;
     const auto suppresses = [&](const Candidate& better) {
       if (!op.suppresses() || (!op.class_agnostic && better.label != next.label)) return false;
+      if (are_rotated && op.rotation == DetectionNms::Rotation::iou) {
+        return reaches(op, overlap(TurnedBox(better.box), TurnedBox(next.box)), op.iou_threshold);
+      }
       if (are_rotated) {
         return are_nearer_than(GaussianBox(better.box), GaussianBox(next.box), distance_for_overlap(op.iou_threshold));
       }
@@ -55,7 +58,7 @@ std::vector<Candidate> survivors(const DetectionNms& op, const std::vector<Candi
     };
     const bool survives = std::none_of(rivals.begin(), rivals.end(), suppresses);
     if (survives) kept.push_back(next);
-    if (survives || are_rotated) rivals.push_back(next);
+    if (survives || (are_rotated && op.rotation == DetectionNms::Rotation::fast_prob_iou)) rivals.push_back(next);
   }
   return kept;
 }
@@ -63,13 +66,18 @@ std::vector<Candidate> survivors(const DetectionNms& op, const std::vector<Candi
 }  // namespace
 
 std::string DetectionNms::describe() const {
-  return fmt::format("keep {} of {}{} score {} iou {}{} background {}{} margins {} {} unused {}", max_detections,
-                     max_candidates, limit_each_class ? " a class" : "", score_threshold, iou_threshold,
+  return fmt::format("keep {} of {}{} score {} iou {}{} background {}{} margins {} {} unused {} rotation {}{}",
+                     max_detections, max_candidates, limit_each_class ? " a class" : "", score_threshold, iou_threshold,
                      inclusive ? " inclusive" : "", background_class, class_agnostic ? " agnostic" : "", area_margin,
-                     intersection_margin, unused_class);
+                     intersection_margin, unused_class, static_cast<int>(rotation),
+                     reads_threshold ? " given iou" : "");
 }
 
 std::vector<TensorType> DetectionNms::infer(TensorTypes inputs) const {
+  if (reads_threshold) {
+    KILN_ASSERT((inputs.back() == TensorType{DataType::float32, {}}));
+    inputs = inputs.first(inputs.size() - 1);
+  }
   require_input_count(inputs, inputs.size() > 2 ? 3 : 2);
   for (const TensorType& input : inputs.first(2)) require_type(input, DataType::float32);
   const Shape &given = inputs[0].shape, &table = inputs[1].shape;
@@ -92,9 +100,10 @@ void DetectionNms::eval(Tensors inputs, std::span<Tensor> outputs) const {
   const int64_t values = inputs[0].shape()[3];
   std::fill_n(outputs[classes].data<int32_t>(), outputs[classes].count(), unused_class);
   if (inputs[1].count() == 0) return;
+  DetectionNms op = *this;
+  if (reads_threshold) op.iou_threshold = *inputs.back().data<float>();
   for (int64_t picture = 0; picture < table[0]; ++picture) {
-    const std::vector<Candidate> kept =
-        survivors(*this, ranked_candidates(*this, inputs, picture), table[2], values == 5);
+    const std::vector<Candidate> kept = survivors(op, ranked_candidates(op, inputs, picture), table[2], values == 5);
     outputs[count].data<int32_t>()[picture] = static_cast<int32_t>(kept.size());
     int64_t at = picture * max_detections;
     for (const Candidate& detection : kept) {

@@ -1,10 +1,14 @@
 #include "ops/import.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "graph/evaluate.h"
 #include "onnx/functions.h"
+#include "ops/import/bounded/rules.h"
 #include "ops/import/importer.h"
 #include "ops/import/schedule.h"
+#include "ops/import/sequences.h"
 #include "ops/import/table.h"
 
 namespace kiln {
@@ -58,6 +62,7 @@ ImportedOutput deferred_output(const onnx::ValueInfo& declared) {
   ImportedOutput output{.name = declared.name, .deferred = true};
   if (declared.element_type != 0) output.type = onnx::data_type_from_code(declared.element_type);
   if (declared.shape) output.shape.assign(declared.shape->size(), -1);
+  output.bound = onnx::declared_shape(declared).value_or(Shape{-1});
   return output;
 }
 
@@ -69,21 +74,79 @@ Remainder remainder_of(const onnx::Model& model, Importer& importer, std::vector
   rest.graph.outputs = std::move(outputs);
   std::unordered_set<std::string> given;
   for (const Port& port : graph.outputs()) given.insert(port.name);
+  const auto hand_on = [&](const std::string& name, const importing::Term& term) {
+    if (term.constant()) return rest.graph.initializers.push_back({name, term.constant()});
+    rest.graph.inputs.push_back(onnx::make_value_info(name, term.type(), term.shape()));
+    if (!given.contains(name)) graph.add_output(name, term.id());
+  };
+  std::set<std::string> needed = importer.needed_values();
   std::unordered_set<std::string> seen;
-  for (const onnx::Node& node : rest.graph.nodes) {
+  for (const onnx::Node& node : importer.deferred_nodes()) {
     graph.set_sources({node.label()});
     for (const std::string& name : onnx::tensors_read(node)) {
       if (importer.is_deferred(name) || !seen.insert(name).second) continue;
       const importing::Term term = importer.find(name).declared();
-      if (term.constant()) {
-        rest.graph.initializers.push_back({name, term.constant()});
+      if (term.sequence() == nullptr) {
+        hand_on(name, term);
         continue;
       }
-      rest.graph.inputs.push_back(onnx::make_value_info(name, term.type(), term.shape()));
-      if (!given.contains(name)) graph.add_output(name, term.id());
+      const bool is_needed = needed.erase(name) > 0;
+      onnx::Node rebuilt{.op_type = "SequenceConstruct", .outputs = {name}};
+      for (const importing::Binding& item : term.sequence()->items) {
+        hand_on(rebuilt.inputs.emplace_back(fmt::format("{}[{}]", name, rebuilt.inputs.size())), item.declared());
+        if (is_needed && !item.term.constant()) needed.insert(rebuilt.inputs.back());
+      }
+      rest.graph.nodes.push_back(std::move(rebuilt));
     }
   }
-  return {std::move(rest), {importer.needed_values().begin(), importer.needed_values().end()}};
+  return {std::move(rest), {needed.begin(), needed.end()}};
+}
+
+void import_nodes(const onnx::Model& model, const std::vector<int>& order, Importer& importer) {
+  for (const int index : order) {
+    const onnx::Node& node = model.graph.nodes[index];
+    with_context(importing::place_of(node), [&] { importer.add(node); });
+  }
+}
+
+importing::Term output_term(Importer& importer, const std::string& name) {
+  const importing::Term term = importer.find(name).declared();
+  if (term.sequence() == nullptr) return term;
+  throw Error(fmt::format("the output \"{}\" is a sequence", name), "export the model with its items as outputs");
+}
+
+/// `nms_limits` comes from an earlier attempt, or is empty. It is replaced where another attempt would do less work.
+BoundedImport attempt_bounded(const onnx::Model& model, const ImportOptions& options, Shape& nms_limits) {
+  namespace bounded = importing::bounded;
+  const std::vector<std::string> wanted = wanted_outputs(model.graph, options);
+  BoundedImport result;
+  Graph& graph = result.imported.graph;
+  bounded::Bounds bounds(graph, std::exchange(nms_limits, {}));
+  Importer importer(model, options, graph, &bounds);
+  import_nodes(model, importing::schedule(model.graph, &wanted), importer);
+  bounded::Sizes table;
+  for (const std::string& name : wanted) {
+    graph.set_sources({name});
+    const importing::Term term = output_term(importer, name);
+    graph.add_output(name, term.extents() != nullptr ? bounded::packed(term).reshape(term.shape()).id() : term.id());
+    ImportedOutput& output = result.imported.outputs.emplace_back(ImportedOutput{name, term.type(), {}, term.shape()});
+    for (const bounded::Size& size : bounded::sizes_of(term)) {
+      output.shape.push_back(table.emplace_back(size).known().value_or(-1));
+    }
+  }
+  graph.set_sources({"output sizes"});
+  table.emplace_back(0);
+  importing::Term sizes = bounds.tensors().make(table, {std::ssize(table)});
+  if (bounds.assertions()) sizes = sizes + bounds.assertions();
+  if (!sizes.constant()) graph.add_output("output sizes", sizes.id());
+  graph.set_sources({});
+  const Shape useful = bounded::useful_nms_rows(graph, bounds.nms_results());
+  for (size_t i = 0; i < useful.size(); ++i) {
+    if (useful[i] < graph.type(bounds.nms_results()[i]).shape[1]) nms_limits = useful;
+  }
+  result.padded_flops = bounds.padded_flops;
+  result.padded_bytes = bounds.padded_bytes;
+  return result;
 }
 
 /// Runs one stage. `tensors` holds its inputs, and gains its outputs.
@@ -112,10 +175,7 @@ Imported import_model(const onnx::Model& model, const ImportOptions& options) {
 
   Imported imported;
   Importer importer(model, options, imported.graph);
-  for (const int index : order) {
-    const onnx::Node& node = model.graph.nodes[index];
-    with_context(importing::place_of(node), [&] { importer.add(node); });
-  }
+  import_nodes(model, order, importer);
   std::vector<onnx::ValueInfo> deferred;
   for (const std::string& name : wanted) {
     if (importer.is_deferred(name)) {
@@ -123,13 +183,20 @@ Imported import_model(const onnx::Model& model, const ImportOptions& options) {
       continue;
     }
     imported.graph.set_sources({name});
-    const importing::Term term = importer.find(name).declared();
+    const importing::Term term = output_term(importer, name);
     imported.graph.add_output(name, term.id());
-    imported.outputs.push_back({name, term.type(), term.shape()});
+    imported.outputs.push_back({name, term.type(), term.shape(), term.shape()});
   }
   if (!deferred.empty()) imported.remainder = remainder_of(model, importer, std::move(deferred), imported.graph);
   imported.graph.set_sources({});
   return imported;
+}
+
+BoundedImport import_bounded(const onnx::Model& model, const ImportOptions& options) {
+  Shape nms_limits;
+  BoundedImport result = attempt_bounded(model, options, nms_limits);
+  if (!nms_limits.empty()) result = attempt_bounded(model, options, nms_limits);
+  return result;
 }
 
 std::vector<Tensor> evaluate(const onnx::Model& model, const NamedTensors& inputs,
@@ -178,11 +245,17 @@ ShapeInference infer_shapes(const onnx::Model& model, const ImportOptions& optio
   for (const std::string& name : tensor_names(model.graph)) {
     if (importer.is_deferred(name)) continue;
     const importing::Binding binding = importer.find(name);
+    if (binding.term.sequence() != nullptr) continue;
     result.tensors[name] = {{binding.declared_type(), binding.term.shape()}, binding.term.constant()};
   }
   return result;
 }
 
 bool is_known_operator(const onnx::Node& node) { return importing::find_operator(node) != nullptr; }
+
+bool is_plugin_operator(const onnx::Node& node) {
+  const importing::Operator* entry = importing::find_operator(node);
+  return entry != nullptr && entry->domain == importing::Domain::plugin;
+}
 
 }  // namespace kiln

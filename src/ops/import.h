@@ -30,7 +30,8 @@ struct Remainder {
 struct ImportedOutput {
   std::string name;
   DataType type = DataType::float32;
-  Shape shape;            ///< for a deferred output, -1 along every axis that the model declares
+  Shape shape;  ///< -1 where the data decides; for a deferred output, along every axis that the model declares
+  Shape bound;  ///< the largest shape; -1 where none is known
   bool deferred = false;  ///< whether it comes from the remainder, and not from the graph's output of this name
 };
 
@@ -46,6 +47,17 @@ struct Imported {
 /// `model`. Narrow floats are computed as float32, and remain only at inputs and outputs; float16 also as a round trip
 /// for a Cast.
 Imported import_model(const onnx::Model& model, const ImportOptions& options = {});
+
+/// A whole model as one graph, whose tensors are padded to their largest shapes.
+struct BoundedImport {
+  /// It has no remainder. Each of the graph's outputs has its bound for a shape, and starts with its elements. Where
+  /// any varies, or sizes are checked, a further output follows: an int64 vector of all outputs' real sizes, and a 0.
+  Imported imported;
+  int64_t padded_flops = 0, padded_bytes = 0;  ///< the work that the data may show to be needless
+};
+
+/// For a model to which import_model() gives a remainder. Throws Error, saying why, where a shape has no bound.
+BoundedImport import_bounded(const onnx::Model& model, const ImportOptions& options);
 
 /// The reference evaluation of a whole model: `outputs`, or else the model's own, in order.
 std::vector<Tensor> evaluate(const onnx::Model& model, const NamedTensors& inputs,
@@ -79,5 +91,7 @@ ShapeInference infer_shapes(const onnx::Model& model, const ImportOptions& optio
 
 /// Whether import knows the node's operator. A call of a model-local function is not one.
 bool is_known_operator(const onnx::Node& node);
+/// Whether it is one of those that TensorRT would need a plugin for, built in or loaded.
+bool is_plugin_operator(const onnx::Node& node);
 
 }  // namespace kiln

@@ -21,16 +21,17 @@ std::vector<std::vector<CellTap>> cell_taps(const RoiAlign& op, float start, flo
   const float shift = op.half_pixel ? 0.5F : 0;
   start = start * op.scale - shift;
   const float extent = end * op.scale - shift - start;
-  const float cell_size = (op.half_pixel ? extent : std::max(extent, 1.0F)) / static_cast<float>(cells);
-  const float samples = op.samples > 0 ? static_cast<float>(op.samples) : std::ceil(cell_size);
+  const float cell_size = (op.half_pixel || op.clamps ? extent : std::max(extent, 1.0F)) / static_cast<float>(cells);
+  const float samples =
+      op.samples > 0 ? static_cast<float>(op.samples) : std::max(std::ceil(cell_size), op.clamps ? 1.0F : 0.0F);
   if (!std::isfinite(cell_size) || samples > most_samples) fail("a region is too large, or not finite");
   const auto last = static_cast<float>(size - 1);
   std::vector<std::vector<CellTap>> taps(cells);
   for (int64_t cell = 0; cell < cells; ++cell) {
     for (int sample = 0; static_cast<float>(sample) < samples; ++sample) {
-      const float place =
-          start + static_cast<float>(cell) * cell_size + (static_cast<float>(sample) + 0.5F) * cell_size / samples;
-      const float share = place < -1 || place > last + 1 ? 0 : 1;
+      const float place = start + static_cast<float>(cell) * cell_size +
+                          (static_cast<float>(sample) + op.sample_offset) * cell_size / samples;
+      const float share = !op.clamps && (place < -1 || place > last + 1) ? 0 : 1;
       const float inside = std::clamp(place, 0.0F, last);
       const int64_t low = std::min(static_cast<int64_t>(inside), size - 1);
       const float fraction = inside - static_cast<float>(low);
@@ -46,11 +47,17 @@ float pool_cell(const RoiAlign& op, const float* plane, int64_t width, const std
   if (rows.empty() || columns.empty()) return 0;
   float sum = 0;
   float largest = std::numeric_limits<float>::lowest();
-  for (const CellTap& row : rows) {
-    for (const CellTap& column : columns) {
-      const float term = row.weight * column.weight * plane[row.position * width + column.position];
-      sum += term;
-      largest = std::max(largest, term);
+  for (size_t y = 0; y < rows.size(); y += 2) {
+    for (size_t x = 0; x < columns.size(); x += 2) {
+      float sample = 0;
+      for (int tap = 0; tap < 4; ++tap) {
+        const CellTap &row = rows[y + tap / 2], &column = columns[x + tap % 2];
+        const float term = row.weight * column.weight * plane[row.position * width + column.position];
+        sample += term;
+        if (!op.compares_samples) largest = std::max(largest, term);
+      }
+      sum += sample;
+      if (op.compares_samples) largest = std::max(largest, sample);
     }
   }
   return op.takes_maximum ? largest : 4 * sum / static_cast<float>(rows.size() * columns.size());
@@ -59,8 +66,9 @@ float pool_cell(const RoiAlign& op, const float* plane, int64_t width, const std
 }  // namespace
 
 std::string RoiAlign::describe() const {
-  return fmt::format("{} {}x{} samples {} scale {}{}", takes_maximum ? "max" : "mean", height, width, samples, scale,
-                     half_pixel ? " half_pixel" : "");
+  return fmt::format("{} {}x{} samples {} at {} scale {}{}{}{}", takes_maximum ? "max" : "mean", height, width, samples,
+                     sample_offset, scale, half_pixel ? " half_pixel" : "", compares_samples ? " of samples" : "",
+                     clamps ? " clamps" : "");
 }
 
 std::vector<TensorType> RoiAlign::infer(TensorTypes inputs) const {

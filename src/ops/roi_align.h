@@ -12,6 +12,9 @@ struct RoiAlign {
   float scale = 1;      ///< from the regions' coordinates to pixels of x
   bool half_pixel = true;
   bool takes_maximum = false;
+  bool compares_samples = false;  ///< whether the maximum is that of the samples; ONNX's is of their weighted taps
+  float sample_offset = 0.5F;     ///< where a sample lies in its share of the cell
+  bool clamps = false;            ///< samples outside take the border, and even an empty region has one, in its place
   KILN_OP(RoiAlign);
 };
 

@@ -145,6 +145,24 @@ Replacement gather_by_slice(Rewriter& rewriter, const Node& node) {
   return {build::reshape(graph, build::slice(graph, node.inputs[0], gather->axis, *range), rewriter.result_shape())};
 }
 
+// A gather reads int32 as well, and so need not wait for a map that widens it.
+Replacement keep_indices_narrow(Rewriter& rewriter, const Node& node) {
+  if (node.op.as<Gather>() == nullptr && node.op.as<GatherND>() == nullptr) return {};
+  std::vector<Op> moves;
+  const Node* source = rewriter.graph().producer(node.inputs[1]);
+  for (; source != nullptr && (source->op.as<Reshape>() || source->op.as<Slice>() || source->op.as<Transpose>());
+       source = rewriter.graph().producer(source->inputs[0])) {
+    moves.insert(moves.begin(), source->op);
+  }
+  if (source == nullptr || !applies(*source, ScalarOp::cast) ||
+      rewriter.type(source->inputs[0]).type != DataType::int32)
+    return {};
+  ValueId indices = source->inputs[0];
+  if (rewriter.type(node.inputs[1]).type != DataType::int64) return {};
+  for (const Op& move : moves) indices = rewriter.add(move, {indices});
+  return {rewriter.add(node.op, {node.inputs[0], indices})};
+}
+
 Replacement resample_by_moves(Rewriter& rewriter, const Node& node) {
   const auto* resample = node.op.as<Resample>();
   if (resample == nullptr) return {};

@@ -17,6 +17,7 @@ Graph optimize(const Graph& graph, const OptimizeOptions& options) {
       {"slice a Concat's parts", rules::slice_concat_parts},
       {"simplify Concat", rules::simplify_concat},
       {"gather by Slice", rules::gather_by_slice},
+      {"keep indices narrow", rules::keep_indices_narrow},
       {"resample by moves", rules::resample_by_moves},
       {"shrink constants", rules::shrink_constants},
       {"recognize a gated activation", rules::recognize_gated_activation},

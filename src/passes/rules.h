@@ -11,6 +11,7 @@ Replacement join_moves(Rewriter& rewriter, const Node& node);
 Replacement slice_concat_parts(Rewriter& rewriter, const Node& node);
 Replacement simplify_concat(Rewriter& rewriter, const Node& node);
 Replacement gather_by_slice(Rewriter& rewriter, const Node& node);
+Replacement keep_indices_narrow(Rewriter& rewriter, const Node& node);
 Replacement resample_by_moves(Rewriter& rewriter, const Node& node);
 
 // arithmetic.cpp

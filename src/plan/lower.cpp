@@ -1,5 +1,6 @@
 #include "plan/lower.h"
 
+#include "plan/custom_steps.h"
 #include "plan/phases.h"
 
 namespace kiln {
@@ -17,7 +18,9 @@ Plan make_plan(const Graph& graph, const PlanTraits& traits) {
   merge_maps(draft);
   merge_siblings(draft);
   trim_buffers(draft);
-  return std::move(draft).finish();
+  Plan plan = std::move(draft).finish();
+  make_custom_operands_dense(plan);
+  return plan;
 }
 
 }  // namespace kiln

@@ -89,7 +89,7 @@ std::shared_ptr<const Pipeline::Stage> Pipeline::stage_for(int batch, heads::Siz
   stage.letterboxes_on_host = !stage.letterbox;
   if (stage.letterboxes_on_host) {
     stage.letterbox = compile_head_graph(letterbox, *host().backend);
-  } else if (!EngineAccess::state_of(engine_).first_partition(stage.input_shapes)->remainder) {
+  } else if (EngineAccess::state_of(engine_).first_partition(stage.input_shapes)->has_fixed_outputs()) {
     for (Shape& shape : context_.prepare(stage.input_shapes)) {
       stage.shapes.outputs.push_back({engine_.outputs()[stage.shapes.outputs.size()].type, std::move(shape)});
     }

@@ -7,6 +7,7 @@
 #include "ops/cumulative.h"
 #include "ops/detection_nms.h"
 #include "ops/gather.h"
+#include "ops/non_zero.h"
 #include "ops/roi_align.h"
 #include "ops/scatter.h"
 #include "passes/optimize.h"
@@ -31,6 +32,16 @@ ValueId whole_numbers(Net& net, const Shape& shape, int limit, DataType type = D
 Values suppression(Net& net, const DetectionNms& op, const Shape& scores, int64_t boxes_each = 1) {
   return net.graph.add_multi(
       op, {whole_numbers(net, {scores[0], scores[1], boxes_each, 4}, 6), whole_numbers(net, scores, 9)});
+}
+
+Values rotated_suppression(Net& net, DetectionNms::Rotation rotation) {
+  const DetectionNms op{.max_detections = 150, .limit_each_class = true, .iou_threshold = 0.3F, .rotation = rotation};
+  return net.graph.add_multi(op, {net.input({2, 150, 1, 5}), whole_numbers(net, {2, 150, 2}, 9)});
+}
+
+Values true_places(Net& net, int64_t rows, int64_t columns) {
+  const ValueId flags = net.input({rows, columns}, DataType::boolean);
+  return net.graph.add_multi(NonZero{}, {net.reshape(net.slice(flags, 1, {columns - 1, 1}), {rows})});
 }
 
 Values pyramid(Net& net, ValueId x, bool chained) {
@@ -66,6 +77,18 @@ std::vector<GraphCase> operator_extremes() {
        }},
       {"nms_of_more_than_are_listed",
        [](Net& net) { return suppression(net, {100, 3000, false, -9, 0.1F, true, -1, true}, {1, 3400, 80}); }},
+      {"nms_at_a_given_threshold",
+       [](Net& net) {
+         const ValueId threshold = net.apply(ScalarOp::abs, {net.input({})});
+         return net.graph.add_multi(
+             DetectionNms{.max_detections = 40, .reads_threshold = true},
+             {whole_numbers(net, {2, 90, 1, 4}, 6), whole_numbers(net, {2, 90, 2}, 9), threshold});
+       }},
+      {"nms_by_prob_iou", [](Net& net) { return rotated_suppression(net, DetectionNms::Rotation::prob_iou); }},
+      {"nms_by_rotated_iou", [](Net& net) { return rotated_suppression(net, DetectionNms::Rotation::iou); }},
+      {"non_zero_of_few", [](Net& net) { return true_places(net, 37, 1); }},
+      {"non_zero_in_long_chunks", [](Net& net) { return true_places(net, 70001, 1); }},
+      {"non_zero_of_a_column", [](Net& net) { return true_places(net, 1500, 3); }},
       {"nms_of_nothing", [](Net& net) { return suppression(net, {7, 50, false, 10, 0.5F}, {2, 33, 2}); }},
       {"top_k_of_many", [](Net& net) { return net.graph.add_multi(TopK{1, 300}, {net.input({2, 24000})}); }},
       {"top_k_of_ties",
@@ -92,7 +115,9 @@ std::vector<GraphCase> operator_extremes() {
          const Values inputs{net.conv(net.input({2, 8, 11, 9}), 16), whole_numbers(net, {9, 4}, 20),
                              whole_numbers(net, {9}, 1, DataType::int64)};
          return {net.graph.add(RoiAlign{3, 2, 0, 0.5F}, inputs),
-                 net.graph.add(RoiAlign{2, 2, 2, 1, false, true}, inputs)};
+                 net.graph.add(RoiAlign{2, 2, 2, 1, false, true}, inputs),
+                 net.graph.add(RoiAlign{2, 2, 2, 1, true, true, true}, inputs),
+                 net.graph.add(RoiAlign{.height = 2, .half_pixel = false, .sample_offset = 0, .clamps = true}, inputs)};
        }}};
   std::vector<GraphCase> graphs;
   for (const auto& [name, outputs] : cases) {

@@ -2,9 +2,12 @@
 
 #include <atomic>
 #include <cstring>
+#include <numeric>
 #include <thread>
 
 #include "engine/models.h"
+#include "engine/queue.h"
+#include "engine/state.h"
 #include "kiln/verify.h"
 #include "support/close.h"
 #include "support/random.h"
@@ -94,8 +97,27 @@ TEST(Engine, RunsOnBuffersThatChange) {
   }
 }
 
-TEST(Engine, PlansWhatFollowsADataDependentShapeWhenItIsReached) {
-  const Engine built = build(positive_elements(), options_for());
+TEST(Engine, GivesABoundedOutputInTheCallersBuffer) {
+  const Engine built = build(positive_elements(false), options_for());
+  for (const Engine& engine : {built, load(built.serialize())}) {
+    Context context(engine);
+    EXPECT_EQ(context.prepare({{6}}), (std::vector<Shape>{{1, -1}, {6}}));
+    EXPECT_EQ(context.output_bounds(), (std::vector<Shape>{{1, 6}, {6}}));
+    const std::unique_ptr<Queue> queue = make_queue(EngineAccess::state_of(engine).device());
+    const auto buffer = [&] { return queue->allocate_shared(6 * sizeof(float)); };
+    const Queue::Memory x = buffer(), doubled = buffer(), negated = buffer();
+    for (const std::vector<float>& expected : {std::vector<float>{2, 4, 6}, {}, {2, 4, 6, 8, 10, 12}}) {
+      auto* const values = reinterpret_cast<float*>(x.host);
+      std::iota(values, values + 6, static_cast<float>(expected.size()) - 5);
+      context.execute({x.device}, {doubled.device, negated.device});
+      EXPECT_EQ(context.output_shapes(), (std::vector<Shape>{{1, std::ssize(expected)}, {6}}));
+      EXPECT_TRUE(std::equal(expected.begin(), expected.end(), reinterpret_cast<float*>(doubled.host)));
+    }
+  }
+}
+
+TEST(Engine, PlansWhatHasNoBoundWhenItIsReached) {
+  const Engine built = build(positive_elements(true), options_for());
   for (const Engine& engine : {built, load(built.serialize())}) {
     Context context(engine);
     const auto doubled = [&](const std::vector<float>& x) {

@@ -68,10 +68,12 @@ onnx::Model one_convolution() {
   return net.finish({net.silu(net.conv("conv", "x", {4, 2, 3, 3}))});
 }
 
-onnx::Model positive_elements() {
+onnx::Model positive_elements(bool in_stages) {
   Sketch net({6});
   const std::string above = net.add("above", "Greater", {"x", net.constant("zero", make_tensor<float>({}, {0}))});
-  const std::string picked = net.add("picked", "Gather", {"x", net.add("places", "NonZero", {above})});
+  const std::string places = net.add("places", "NonZero", {above});
+  const std::string picked =
+      net.add("picked", "Gather", {"x", in_stages ? net.add("once", "Unique", {places}) : places});
   return net.finish({net.add("doubled", "Add", {picked, picked}), net.add("negated", "Neg", {"x"})});
 }
 

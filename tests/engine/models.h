@@ -16,7 +16,8 @@ onnx::Model small_network();
 /// One padded convolution of "x" [?, 2, ?, ?].
 onnx::Model one_convolution();
 /// The doubled elements of "x" [6] that are above 0, whose count depends on the data, and all of them negated.
-onnx::Model positive_elements();
+/// With `in_stages` they pass through Unique, for which Kiln has no bounded form.
+onnx::Model positive_elements(bool in_stages);
 
 /// For the device that the tests run on, in FP32, with nothing timed.
 BuildOptions options_for(const ShapeRange& shapes = {});

@@ -60,9 +60,17 @@ void onnx_model(std::string_view bytes) {
   }
   infer_shapes(model, options);
   repair::repair_before_build(model, options.shapes, false);
-  const Graph graph = import_model(model, options).graph;
+  const Imported imported = import_model(model, options);
+  const Graph& graph = imported.graph;
   if (!is_small(graph)) return;
   optimize(graph);
+  if (imported.remainder) {
+    try {
+      if (const Graph whole = import_bounded(model, options).imported.graph; is_small(whole)) optimize(whole);
+    } catch (const Error&) {
+      // An engine would run it in stages, as evaluate() does.
+    }
+  }
   NamedTensors inputs;
   for (const Port& port : graph.inputs()) inputs[port.name] = filled_input(graph.type(port.value));
   evaluate(model, inputs);

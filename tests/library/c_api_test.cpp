@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <string_view>
 
 #include "kiln/engine.h"
 #include "kiln/error.h"
@@ -136,6 +137,33 @@ TEST(CApi, PartitionsAModelWithoutBuildingIt) {
   EXPECT_GT(subgraphs.size(), 20);
   EXPECT_EQ(subgraphs, std::vector<int32_t>(subgraphs.size(), 0));
   kiln_model_free(model);
+}
+
+TEST(CApi, TellsTheBoundAndTheShapeOfAnOutputThatDependsOnTheData) {
+  // The ONNX file of y = NonZero(x), where x is float32 [4].
+  using namespace std::string_view_literals;
+  constexpr std::string_view model =
+      "\10\10\72\47\12\17\12\1x\22\1y\42\7NonZeroZ\17\12\1x\22\12\12\10\10\1\22\4\12\2\10\4b\3\12\1yB\2\20\21"sv;
+  kiln_engine_options options = KILN_ENGINE_OPTIONS_INIT;
+  options.device = test_device();
+  kiln_engine* engine = nullptr;
+  kiln_context* context = nullptr;
+  EXPECT_SUCCEEDS(kiln_engine_open_memory(model.data(), model.size(), &options, &engine));
+  EXPECT_SUCCEEDS(kiln_context_create(engine, &context));
+  kiln_tensor_info output = KILN_TENSOR_INFO_INIT;
+  EXPECT_SUCCEEDS(kiln_context_output_bound(context, 0, &output));
+  std::vector<int64_t> places(4);
+  ASSERT_EQ(output.bytes, places.size() * sizeof(int64_t));
+  const float x[] = {0, 3, 0, 1};
+  const void* const inputs[] = {x};
+  void* const outputs[] = {places.data()};
+  EXPECT_SUCCEEDS(kiln_context_run(context, inputs, outputs));
+  EXPECT_SUCCEEDS(kiln_context_output_result(context, 0, &output));
+  places.resize(output.shape[1]);
+  EXPECT_EQ(places, (std::vector<int64_t>{1, 3}));
+  EXPECT_FAILS(kiln_load_plugin("absent.so"), "absent.so: there is no such file");
+  kiln_context_free(context);
+  kiln_engine_free(engine);
 }
 
 TEST(CApi, AsksTheCallersAllocatorForOutputs) {

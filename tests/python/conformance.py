@@ -22,7 +22,7 @@ Result = namedtuple("Result", "name verdict detail")
 # Every refusal must name its cause as one of these does.
 REFUSALS = {
     "A data type that Kiln lacks": r"the data type \w+ is not supported|string and sparse",
-    "Sequences and optional values": r"sequence, map, optional",
+    "Sequences as inputs or outputs, and optional values": r"sequence, map, optional|is a sequence",
     "An operator that is not listed": r"unsupported operators?: \w",
     "Training mode": r"training mode is not supported",
     "A form that the tables below exclude": r'reduction "mean" is not supported|Scan of opset 8',
@@ -80,6 +80,8 @@ def needed_inputs(operator):
     """The names of the inputs that the operator's entry marks."""
     if operator.needed_inputs == "0":
         return ""
+    if operator.domain == "plugin":
+        return ", ".join(f"input {i}" for i in range(32) if int(operator.needed_inputs) >> i & 1)
     inputs = onnx.defs.get_schema(operator.name).inputs
     return ", ".join(f"`{one.name}`" for i, one in enumerate(inputs) if int(operator.needed_inputs) >> i & 1)
 

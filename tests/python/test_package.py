@@ -104,8 +104,8 @@ def test_a_shape_that_depends_on_the_data(tmp_path):
         save_model(tmp_path / "m.onnx", [make_node("NonZero", ["x"], ["places"])], *ports), device="cpu"
     )
     assert engine.run(np.float32([0, 3, 0, 1]))[0].tolist() == [[1, 3]]
-    with pytest.raises(kilnrt.Error, match='output "places" depends on the data'):
-        kilnrt.Context(engine).enqueue([np.ones(4, np.float32)], [np.empty((1, 4), np.int64)])
+    with pytest.raises(kilnrt.Error, match='output "places" must have the shape 1x4, and has 1x3'):
+        kilnrt.Context(engine).enqueue([np.ones(4, np.float32)], [np.empty((1, 3), np.int64)])
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ class NmsLayer final : public Layer {
   struct Rival {
     OrderedBox upright;
     GaussianBox rotated;
+    TurnedBox turned;
     int32_t label;
   };
 
@@ -73,7 +74,7 @@ class NmsLayer final : public Layer {
     const auto [column, row] = std::div(position, boxes_);
     Candidate candidate{
         .score = inputs[1].at(picture, row, column),
-        .label = inputs_.size() > 2 ? inputs[2].at<int32_t>(picture, row) : static_cast<int32_t>(column),
+        .label = op_.has_labels(inputs_.size()) ? inputs[2].at<int32_t>(picture, row) : static_cast<int32_t>(column),
         .row = static_cast<int32_t>(row)};
     for (int64_t i = 0; i < box_values_; ++i)
       candidate.box[i] = inputs[0].at(picture, row, inputs[0].shape[2] > 1 ? column : 0, i);
@@ -88,12 +89,14 @@ class NmsLayer final : public Layer {
     if (outputs_.size() > DetectionNms::rows) outputs[DetectionNms::rows].at<int32_t>(picture, row) = kept.row;
   }
 
-  bool is_suppressed(const Rival& next, std::span<const Rival> rivals) const {
+  bool is_suppressed(const Rival& next, std::span<const Rival> rivals, float threshold) const {
     return std::ranges::any_of(rivals, [&](const Rival& better) {
       if (!op_.class_agnostic && better.label != next.label) return false;
+      if (is_rotated() && op_.rotation == DetectionNms::Rotation::iou) {
+        return reaches(overlap(better.turned, next.turned), threshold);
+      }
       if (is_rotated()) return are_nearer_than(better.rotated, next.rotated, distance_);
-      return reaches(overlap(better.upright, next.upright, op_.area_margin, op_.intersection_margin),
-                     op_.iou_threshold);
+      return reaches(overlap(better.upright, next.upright, op_.area_margin, op_.intersection_margin), threshold);
     });
   }
 
@@ -104,6 +107,7 @@ class NmsLayer final : public Layer {
     auto* seen = part_at<int64_t>(memory, seen_at_);
     std::fill_n(seen, classes_, 0);
     auto* rivals = part_at<Rival>(memory, rivals_at_);
+    const float threshold = op_.reads_threshold ? inputs[inputs_.size() - 1].at(0) : op_.iou_threshold;
     int64_t count = 0, rival_count = 0, sorted = 0;
     for (int64_t i = 0; i < considered && count < op_.max_detections; ++i) {
       if (i == sorted) {  // most candidates never get a turn, so they are sorted as they are needed
@@ -113,9 +117,10 @@ class NmsLayer final : public Layer {
       if (seen[position_in(keys[i]) / boxes_]++ >= op_.max_candidates) continue;
       const Candidate next = read(inputs, picture, position_in(keys[i]));
       const Rival own{OrderedBox(next.box.data()), is_rotated() ? GaussianBox(next.box.data()) : GaussianBox(),
-                      next.label};
-      const bool survives = !op_.suppresses() || !is_suppressed(own, {rivals, rivals + rival_count});
-      if (survives || is_rotated()) rivals[rival_count++] = own;
+                      is_rotated() ? TurnedBox(next.box.data()) : TurnedBox(), next.label};
+      const bool survives = !op_.suppresses() || !is_suppressed(own, {rivals, rivals + rival_count}, threshold);
+      if (survives || (is_rotated() && op_.rotation == DetectionNms::Rotation::fast_prob_iou))
+        rivals[rival_count++] = own;
       if (survives) write(outputs, picture, count++, next);
     }
     outputs[DetectionNms::count].at<int32_t>(picture) = static_cast<int32_t>(count);

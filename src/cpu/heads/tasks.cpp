@@ -1,10 +1,12 @@
 #include "base/text.h"
 #include "cpu/heads/layers.h"
 #include "cpu/heads/operands.h"
+#include "ops/assertion.h"
 #include "ops/heads/decode.h"
 #include "ops/heads/kept_rows.h"
 #include "ops/heads/letterbox.h"
 #include "ops/heads/masks.h"
+#include "ops/non_zero.h"
 
 namespace kiln::cpu {
 namespace {
@@ -33,6 +35,8 @@ class TaskLayer final : public Layer {
 
 LayerPtr make_head_layer(const Plan& plan, const OpStep& step, const Machine& /*machine*/) {
   if (step.op.as<Letterbox>() != nullptr) return std::make_shared<TaskLayer<Letterbox>>(plan, step);
+  if (step.op.as<NonZero>() != nullptr) return std::make_shared<TaskLayer<NonZero>>(plan, step);
+  if (step.op.as<Assertion>() != nullptr) return std::make_shared<TaskLayer<Assertion>>(plan, step);
   const auto is_half = [&](const View& view) { return plan.type(view) == DataType::float16; };
   if (std::ranges::any_of(step.inputs, is_half)) return nullptr;
   if (step.op.as<Decode>() != nullptr) return std::make_shared<TaskLayer<Decode>>(plan, step);

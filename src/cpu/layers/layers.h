@@ -19,6 +19,7 @@ LayerPtr make_deformable_attention(const Plan& plan, const OpStep& step, const M
 LayerPtr make_gather(const Plan& plan, const OpStep& step, const Machine& machine);
 /// TopK and ArgExtreme.
 LayerPtr make_ranking(const Plan& plan, const OpStep& step, const Machine& machine);
+LayerPtr make_plugin_layer(const Plan& plan, const OpStep& step, const Machine& machine);
 
 /// The elements that are worth handing to another thread.
 constexpr int64_t task_elements = 8192;

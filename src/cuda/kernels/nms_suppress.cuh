@@ -1,5 +1,5 @@
 // DetectionNms, with a block for each picture. In each round the next best candidates get a thread each. The tactic
-// has included keep_survivors(), for upright or for rotated boxes.
+// has included keep_survivors(), for its kind of boxes.
 
 // Returns the number of keys. If they fit, they are then all in `keys`, in no order.
 template <class Keys>

@@ -13,24 +13,24 @@ struct Samples {
     constexpr float SHIFT = HALF_PIXEL ? 0.5f : 0.f;
     start = __fmul_rn(start, args.scale) - SHIFT;
     const float extent = __fmul_rn(end, args.scale) - SHIFT - start;
-    size = (HALF_PIXEL || !(extent < 1.f) ? extent : 1.f) / cells;
-    count = SAMPLES > 0 ? SAMPLES : ceilf(size);
+    size = (HALF_PIXEL || CLAMPS || !(extent < 1.f) ? extent : 1.f) / cells;
+    count = SAMPLES > 0 ? SAMPLES : fmaxf(ceilf(size), CLAMPS);
     first = start + __fmul_rn(cell, size);
   }
 
   DEVICE bool is_valid() const { return size - size == 0.f && count <= MOST_SAMPLES; }
 
-  // Calls `visit(position, weight)` for the two taps of each sample.
-  template <class Visit>
-  DEVICE void for_each_tap(Visit visit) const {
-    for (int sample = 0; sample < count; ++sample) {
-      const float place = first + (sample + 0.5f) * size / count;
-      const float share = place < -1.f || place > last + 1.f ? 0.f : 1.f;
-      const float inside = fminf(fmaxf(place, 0.f), last);
-      const int low = min(int(inside), last);
-      visit(low, share * (1.f - (inside - low)));
-      visit(min(low + 1, last), share * (inside - low));
-    }
+  struct Taps {
+    int positions[2];
+    float weights[2];
+  };
+
+  DEVICE Taps taps_of(const Args& args, int sample) const {
+    const float place = first + (sample + args.sample_offset) * size / count;
+    const float share = !CLAMPS && (place < -1.f || place > last + 1.f) ? 0.f : 1.f;
+    const float inside = fminf(fmaxf(place, 0.f), last);
+    const int low = min(int(inside), last);
+    return {{low, min(low + 1, last)}, {share * (1.f - (inside - low)), share * (inside - low)}};
   }
 };
 
@@ -52,16 +52,27 @@ DEVICE void run(const Args& args) {
   float results[V];
 #pragma unroll
   for (int v = 0; v < V; ++v) results[v] = TAKES_MAXIMUM && !is_empty ? -scalar::infinity() : 0.f;
-  rows.for_each_tap([&](int y, float row_weight) {
-    columns.for_each_tap([&](int x, float column_weight) {
-      const auto pack = load_pack<V>(pictures(args).at(Offset(picture), y, x) + at[1]);
+  for (int y = 0; y < rows.count; ++y) {
+    const Samples::Taps row = rows.taps_of(args, y);
+    for (int x = 0; x < columns.count; ++x) {
+      const Samples::Taps column = columns.taps_of(args, x);
+      float samples[V];
 #pragma unroll
-      for (int v = 0; v < V; ++v) {
-        const float term = row_weight * column_weight * pack[v];
-        results[v] = TAKES_MAXIMUM ? fmaxf(results[v], term) : results[v] + term;
+      for (int tap = 0; tap < 4; ++tap) {
+        const auto pack =
+            load_pack<V>(pictures(args).at(Offset(picture), row.positions[tap / 2], column.positions[tap % 2]) + at[1]);
+#pragma unroll
+        for (int v = 0; v < V; ++v) {
+          const float term = row.weights[tap / 2] * column.weights[tap % 2] * pack[v];
+          samples[v] = tap == 0                             ? term
+                       : TAKES_MAXIMUM && !COMPARES_SAMPLES ? fmaxf(samples[v], term)
+                                                            : samples[v] + term;
+        }
       }
-    });
-  });
+#pragma unroll
+      for (int v = 0; v < V; ++v) results[v] = TAKES_MAXIMUM ? fmaxf(results[v], samples[v]) : results[v] + samples[v];
+    }
+  }
 #pragma unroll
   for (int v = 0; v < V; ++v) results[v] *= TAKES_MAXIMUM || is_empty ? 1.f : 1.f / (rows.count * columns.count);
   store_result(args, args.output + at[0], results);

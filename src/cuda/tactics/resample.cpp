@@ -82,6 +82,9 @@ LaunchSpec make_roi_align(const RoiAlign& op, const OpStep& step, const StepCont
   kernel.constant("SAMPLES", op.samples);
   kernel.constant("HALF_PIXEL", op.half_pixel ? 1 : 0);
   kernel.constant("TAKES_MAXIMUM", op.takes_maximum ? 1 : 0);
+  kernel.constant("COMPARES_SAMPLES", op.compares_samples ? 1 : 0);
+  kernel.constant("CLAMPS", op.clamps ? 1 : 0);
+  kernel.real("sample_offset", op.sample_offset);
   kernel.status();
   const auto aligned = [&](int width) { return steps_aligned(input, axes, width); };
   return kernel.finish("roi_align.cuh", add_output_walk(tracks, kernel, aligned));

@@ -48,6 +48,7 @@ void offer_normalized_conv(const Group& group, const StepContext& context, Offer
 void offer_operator(const OpStep& step, const StepContext& context, Candidates& candidates) {
   offer_indexing(step, context, candidates);
   offer_heads(step, context, candidates);
+  offer_bounded(step, context, candidates);
   if (has_doubles(step.inputs, context.plan)) return;
   for (const auto tactic : {offer_pool, offer_resample, offer_rows, offer_cumulative, offer_top_k, offer_matmul,
                             offer_attention, offer_deformable_attention, offer_nms}) {

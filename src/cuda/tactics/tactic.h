@@ -51,6 +51,7 @@ void offer_matmul(const OpStep& step, const StepContext& context, Candidates& ca
 void offer_heads(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_attention(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_deformable_attention(const OpStep& step, const StepContext& context, Candidates& candidates);
+void offer_bounded(const OpStep& step, const StepContext& context, Candidates& candidates);
 void offer_nms(const OpStep& step, const StepContext& context, Candidates& candidates);
 
 }  // namespace kiln::cuda

@@ -59,7 +59,8 @@ void find_missing_operators(ReleaseChecker& checker) {
     if (heads::plugin_form(*node) || is(node, "If") || is_sequence_operator(node->op_type) ||
         is_slice_assignment(checker.model, *node))
       continue;
-    const bool is_known = releases || is_never_parsed(node->op_type) || is_known_operator(*node);
+    const bool is_known =
+        releases || is_never_parsed(node->op_type) || (is_known_operator(*node) && !is_plugin_operator(*node));
     if (const std::optional<Releases> stock = releases ? std::nullopt : find_releases(stock_plugins(), node->op_type)) {
       check_stock_plugin(checker, *node, *stock);
     } else if (!is_known && (!checker.release || node->op_type.ends_with("_TRT"))) {

@@ -9,7 +9,7 @@ namespace kiln::importing {
 namespace {
 
 bool is_true(Term condition) {
-  if (!condition.constant()) throw ValuesNeeded();
+  if (!condition.constant() || condition.extents() != nullptr) throw ValuesNeeded();
   if (condition.count() != 1) fail("expected one boolean as a condition, got {}", to_string(condition.tensor_type()));
   return condition.single_value() != 0;
 }
@@ -37,7 +37,11 @@ class Iterations {
     before_state.insert(before_state.end(), after_state.begin(), after_state.end());
     const Terms results = node_.call(body_, before_state);
     std::copy_n(results.begin(), state_.size(), state_.begin());
-    for (size_t i = 0; i < collected_.size(); ++i) collected_[i].push_back(results[state_.size() + i]);
+    for (size_t i = 0; i < collected_.size(); ++i) {
+      const Term result = collected_[i].emplace_back(results[state_.size() + i]);
+      if (result.sequence() != nullptr) fail("a scan output cannot be a sequence");
+      if (result.extents() != nullptr) throw ValuesNeeded();
+    }
   }
 
   /// With the iterations along a new first axis.

@@ -77,23 +77,31 @@ Terms conv_transpose(OnnxNode& node) {
   return {filtered(ConvTranspose{window, groups}, x, weights, node.optional_input(2), channels)};
 }
 
-/// Samples each tap where its offset points, and leaves the products to a 1x1 convolution.
 Terms deform_conv(OnnxNode& node) {
   const Term x = node.input(0);
   const Term weights = node.input(1);
-  const Window window = read_stated_window(node, x, filter_sizes(node, weights));
+  return {deformable_convolution({x, weights, node.input(2), node.optional_input(4), node.optional_input(3),
+                                  read_stated_window(node, x, filter_sizes(node, weights)), node.integer("group", 1),
+                                  node.integer("offset_group", 1)})};
+}
+
+}  // namespace
+
+// Samples each tap where its offset points, and leaves the products to a 1x1 convolution.
+Term deformable_convolution(const DeformableConvolution& given) {
+  const Term x = given.x, weights = given.weights;
+  const Window& window = given.window;
   if (x.rank() != 4) fail("only pictures, with two spatial axes, are supported");
-  const int64_t offset_groups = node.integer("offset_group", 1);
-  require_extents({offset_groups}, 1, "offset groups");
-  const int64_t sets = element_count({x.size(0), offset_groups});
+  require_extents({given.groups, given.offset_groups}, 1, "groups");
+  const int64_t sets = element_count({x.size(0), given.offset_groups});
   const Shape out{window.output_size(0, x.size(2)), window.output_size(1, x.size(3))};
   const int64_t taps = element_count(window.kernel);
   const int64_t pixels = element_count(out);
 
-  const Term offsets = node.input(2).reshape({sets, window.kernel[0], window.kernel[1], 2, out[0], out[1]});
+  const Term offsets = given.offsets.reshape({sets, window.kernel[0], window.kernel[1], 2, out[0], out[1]});
   const auto coordinate = [&](int axis) {
     const auto steps = [&](int64_t count, int64_t pitch, int place) {
-      return (positions(node.graph(), count) * static_cast<double>(pitch)).along_axis(place, 5).cast(x.type());
+      return (positions(x.graph(), count) * static_cast<double>(pitch)).along_axis(place, 5).cast(x.type());
     };
     const Term regular = steps(window.kernel[axis], window.dilations[axis], 1 + axis) +
                          steps(out[axis], window.strides[axis], 3 + axis) -
@@ -101,16 +109,13 @@ Terms deform_conv(OnnxNode& node) {
     return ((offsets.at(3, axis) + regular) * 2 + 1) / static_cast<double>(x.size(2 + axis)) - 1;
   };
   const Term grid = stack({coordinate(1), coordinate(0)}, 5).reshape({sets, taps, pixels, 2});
-  Term samples = x.reshape({sets, x.size(1) / offset_groups, x.size(2), x.size(3)}).apply(GridSample{}, {grid});
-  if (const Term mask = node.optional_input(4)) samples = samples * mask.reshape({sets, 1, taps, pixels});
+  Term samples = x.reshape({sets, x.size(1) / given.offset_groups, x.size(2), x.size(3)}).apply(GridSample{}, {grid});
+  if (given.mask) samples = samples * given.mask.reshape({sets, 1, taps, pixels});
 
-  const Conv pointwise{{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, group_count(node)};
-  return {filtered(pointwise, samples.reshape({x.size(0), x.size(1) * taps, out[0], out[1]}),
-                   weights.reshape({weights.size(0), weights.size(1) * taps, 1, 1}), node.optional_input(3),
-                   weights.size(0))};
+  const Conv pointwise{{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, given.groups};
+  return filtered(pointwise, samples.reshape({x.size(0), x.size(1) * taps, out[0], out[1]}),
+                  weights.reshape({weights.size(0), weights.size(1) * taps, 1, 1}), given.bias, weights.size(0));
 }
-
-}  // namespace
 
 Term convolution(OnnxNode& node, Term x, Term weights, Term bias) {
   const Conv op{read_window(node, x, filter_sizes(node, weights)), group_count(node)};

@@ -1,8 +1,12 @@
 #include "ops/import/importer.h"
 
+#include <algorithm>
+
 #include "base/limits.h"
 #include "onnx/functions.h"
+#include "ops/import/bounded/rules.h"
 #include "ops/import/schedule.h"
+#include "ops/import/sequences.h"
 #include "ops/import/table.h"
 
 namespace kiln::importing {
@@ -46,6 +50,12 @@ std::vector<std::string> needed_inputs(const Operator& entry, const onnx::Node& 
   return names;
 }
 
+bool is_constant(const Binding& binding) {
+  const Term term = binding.term;
+  if (term.sequence() != nullptr) return std::ranges::all_of(term.sequence()->items, is_constant);
+  return term.constant() && term.extents() == nullptr;
+}
+
 }  // namespace
 
 std::string place_of(const onnx::Node& node) { return fmt::format("node \"{}\" ({})", node.label(), node.op_type); }
@@ -54,8 +64,8 @@ Importer::Scope::Scope(Scope* enclosing, const onnx::Graph& graph) : outer(enclo
   for (const onnx::NamedTensor& tensor : graph.initializers) initializers[tensor.name] = &tensor;
 }
 
-Importer::Importer(const onnx::Model& model, const ImportOptions& options, Graph& graph)
-    : model_(model), graph_(graph), opset_(standard_opset(model)), top_(nullptr, model.graph) {
+Importer::Importer(const onnx::Model& model, const ImportOptions& options, Graph& graph, bounded::Bounds* bounds)
+    : model_(model), graph_(graph), bounds_(bounds), opset_(standard_opset(model)), top_(nullptr, model.graph) {
   for (const onnx::ValueInfo& input : model.graph.inputs) {
     with_context(fmt::format("input \"{}\"", input.name), [&] { bind_input(input, options); });
   }
@@ -95,7 +105,12 @@ void Importer::bind(const std::string& name, Binding binding, Scope& scope) {
   const TensorType& type = binding.term.tensor_type();
   require_within_limits(type);
   // A tensor with no elements is known, so no device ever has to compute one.
-  if (type.count() == 0 && !binding.term.constant()) binding.term = constant(graph_, Tensor(type.type, type.shape));
+  if (type.count() == 0 && !binding.term.constant()) {
+    binding.term = constant(graph_, Tensor(type.type, type.shape)).with_extents(binding.term.extents());
+  }
+  if (const Sequence* sequence = binding.term.sequence()) {
+    limits::require(sequence_items_ += std::ssize(sequence->items), limits::list_entries, "items in all sequences");
+  }
   // Names serve to match ranges. A long chain of Identity nodes must not make adding them slow.
   constexpr size_t most_names = 256;
   const ValueId id = binding.term.id();
@@ -127,10 +142,13 @@ void Importer::add_operator(const onnx::Node& node, Scope& scope) {
   const Operator* entry = find_operator(node);
   if (entry == nullptr) throw unknown_operators_error({&node});
   const std::vector<std::string> awaited = unknown_values(needed_inputs(*entry, node), scope);
-  if (!awaited.empty()) return defer(node, awaited, scope);
+  if (!awaited.empty() && bounds_ == nullptr) return defer(node, awaited, scope);
 
   std::vector<Binding> inputs;
-  for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Binding() : find(name, scope));
+  for (const std::string& name : node.inputs) {
+    const Term input = inputs.emplace_back(name.empty() ? Binding() : find(name, scope)).term;
+    if (input.sequence() != nullptr && !takes_sequences(entry->name)) fail("\"{}\" is a sequence, not a tensor", name);
+  }
   const auto call_subgraph = [&](const onnx::Graph& subgraph, const Terms& arguments) {
     Terms results = call(subgraph, arguments, scope);
     graph_.set_sources({node.label()});
@@ -140,8 +158,10 @@ void Importer::add_operator(const onnx::Node& node, Scope& scope) {
   graph_.set_sources({node.label()});
   Terms results;
   try {
-    results = entry->import(view);
+    results =
+        bounds_ != nullptr ? bounded::import_node({view, *bounds_, *entry}, !awaited.empty()) : entry->import(view);
   } catch (const ValuesNeeded&) {
+    if (bounds_ != nullptr) fail("its iterations depend on the data");
     const std::vector<std::string> read = unknown_values(onnx::tensors_read(node), scope);
     KILN_ASSERT(!read.empty());
     return defer(node, read, scope);
@@ -168,7 +188,7 @@ void Importer::count_growth() {
 }
 
 std::vector<std::string> Importer::unknown_values(std::vector<std::string> names, Scope& scope) {
-  std::erase_if(names, [&](const std::string& name) { return bool(find(name, scope).term.constant()); });
+  std::erase_if(names, [&](const std::string& name) { return is_constant(find(name, scope)); });
   return names;
 }
 

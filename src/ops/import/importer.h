@@ -11,11 +11,16 @@
 
 namespace kiln::importing {
 
+namespace bounded {
+class Bounds;
+}
+
 /// Turns a model's nodes into a graph, one at a time, and sets aside those that must wait for run time.
 class Importer {
  public:
-  /// Binds the inputs. `model` and `graph` must outlive the importer.
-  Importer(const onnx::Model& model, const ImportOptions& options, Graph& graph);
+  /// Binds the inputs. The arguments must outlive the importer. With `bounds` no node waits: one that cannot be bounded
+  /// is an Error.
+  Importer(const onnx::Model& model, const ImportOptions& options, Graph& graph, bounded::Bounds* bounds = nullptr);
 
   /// Nodes must come in running order. An Error does not name `node`.
   void add(const onnx::Node& node);
@@ -51,11 +56,13 @@ class Importer {
 
   const onnx::Model& model_;
   Graph& graph_;
+  bounded::Bounds* bounds_;
   int64_t opset_;
   Scope top_;
   int64_t imported_nodes_ = 0;
   ValueId counted_values_ = 0;
   int64_t constant_bytes_ = 0;
+  int64_t sequence_items_ = 0;
   std::unordered_map<const onnx::NamedTensor*, Binding>
       initializers_;  ///< so that a loop's iterations share its weights
   std::vector<onnx::Node> deferred_nodes_;

@@ -24,7 +24,7 @@ Term Binding::declared() const {
   const Node* producer = term.graph().producer(term.id());
   const auto* step = producer != nullptr ? producer->op.as<Elementwise>() : nullptr;
   if (step != nullptr && step->function.op == ScalarOp::cast) {
-    return Term(term.graph(), producer->inputs[0]).cast(float_type);
+    return Term(term.graph(), producer->inputs[0]).with_extents(term.extents()).cast(float_type);
   }
   return term.cast(float_type);
 }
@@ -69,19 +69,14 @@ Terms OnnxNode::inputs() const {
   return terms;
 }
 
-Term OnnxNode::declared_input(int index) const {
+const Binding& OnnxNode::input_binding(int index) const {
   input(index);
-  return inputs_[index].declared();
-}
-
-DataType OnnxNode::declared_type(int index) const {
-  input(index);
-  return inputs_[index].declared_type();
+  return inputs_[index];
 }
 
 const Tensor& OnnxNode::value(int index) const {
   const Tensor& tensor = input(index).constant();
-  if (!tensor) fail("input {} must be a constant", index);
+  if (!tensor || input(index).extents() != nullptr) fail("input {} must be a constant", index);
   return tensor;
 }
 

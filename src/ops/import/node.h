@@ -44,6 +44,7 @@ class OnnxNode {
   OnnxNode with_input(Term x, int64_t opset) const { return {node_, {{x}}, graph_, opset, call_}; }
 
   Graph& graph() const { return graph_; }
+  const onnx::Node& source() const { return node_; }
   int64_t opset() const { return opset_; }
   const std::string& op_type() const { return node_.op_type; }
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
@@ -54,9 +55,11 @@ class OnnxNode {
   /// False as a condition where it is absent.
   Term optional_input(int index) const { return index < input_count() ? inputs_[index].term : Term(); }
   Terms inputs() const;
+  const Binding& input_binding(int index) const;
   /// The input in the file's own type.
-  Term declared_input(int index) const;
-  DataType declared_type(int index) const;
+  Term declared_input(int index) const { return input_binding(index).declared(); }
+  DataType declared_type(int index) const { return input_binding(index).declared_type(); }
+  void replace_input(int index, Term term) { inputs_.at(index).term = term; }
   /// The value of an input that the operator's table entry lists as needed.
   const Tensor& value(int index) const;
   /// value(), which must have one element, or `fallback` where the input is absent.

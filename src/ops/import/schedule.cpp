@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "onnx/functions.h"
 #include "ops/import/table.h"
+#include "ops/plugin_registry.h"
 
 namespace kiln::importing {
 namespace {
@@ -118,7 +119,9 @@ Error unknown_operators_error(const std::vector<const onnx::Node*>& nodes) {
   std::vector<std::string> entries;
   for (const auto& [name, users] : by_operator) entries.push_back(fmt::format("{} ({})", name, node_list(users)));
   return Error(fmt::format("unsupported operator{}: {}", entries.size() > 1 ? "s" : "", joined(entries, "; ")),
-               "export with the operators in docs/operators.md, or end the graph earlier with --outputs");
+               fmt::format("export with the operators in docs/operators.md, or end the graph earlier with --outputs; "
+                           "for a custom operator, {}",
+                           plugin_remedy));
 }
 
 }  // namespace kiln::importing

@@ -3,26 +3,12 @@
 
 #include "ops/boxes.h"
 #include "ops/detection_nms.h"
+#include "ops/import/boxes.h"
 #include "ops/import/table.h"
 #include "ops/support.h"
 
 namespace kiln::importing {
 namespace {
-
-/// The two halves of each box, whose last axis has four numbers.
-struct Halves {
-  Term first, second;
-
-  explicit Halves(Term boxes)
-      : first(boxes.slice(boxes.rank() - 1, {0, 2})), second(boxes.slice(boxes.rank() - 1, {2, 2})) {
-    if (boxes.shape().back() != 4) fail("expected boxes of four numbers, got the shape {}", to_string(boxes.shape()));
-  }
-};
-
-Term corners_from(Term centres, Term sizes) {
-  const Term reach = sizes * 0.5;
-  return concat({centres - reach, centres + reach}, centres.rank() - 1);
-}
 
 struct Selection {
   int64_t most;
@@ -70,24 +56,26 @@ Terms non_max_suppression(OnnxNode& node) {
   return {constant(node.graph(), make_tensor({std::ssize(rows) / 3, 3}, rows))};
 }
 
-/// As [batch, boxes, 1 or classes, 4].
-Term plugin_boxes(Term boxes) {
-  if (boxes.rank() == 0 || boxes.shape().back() != 4)
-    fail("expected boxes of four numbers, got the shape {}", to_string(boxes.shape()));
+/// As [batch, boxes, 1 or classes, `values`].
+Term plugin_boxes(Term boxes, int values = 4) {
+  if (boxes.rank() == 0 || boxes.shape().back() != values)
+    fail("expected boxes of {} numbers, got the shape {}", values == 4 ? "four" : "five", to_string(boxes.shape()));
   return boxes.rank() == 3 ? boxes.unsqueeze(2) : boxes;
 }
 
 /// As [batch, boxes, classes].
 Term plugin_scores(Term scores) { return scores.rank() == 4 ? scores.squeeze(3) : scores; }
 
+void require_class_count(OnnxNode& node, std::string_view name, Term scores) {
+  if (node.integer(name, scores.size(2)) == scores.size(2)) return;
+  throw Error(fmt::format("{} is {}, but there are scores for {}", name, node.integer(name), scores.size(2)),
+              fmt::format("set {} to the number of classes that the model was trained on", name));
+}
+
 template <bool is_dynamic>
 Terms batched_nms(OnnxNode& node) {
   const Term scores = plugin_scores(node.input(1));
-  if (node.integer("numClasses", scores.size(2)) != scores.size(2)) {
-    throw Error(
-        fmt::format("numClasses is {}, but there are scores for {}", node.integer("numClasses"), scores.size(2)),
-        "set numClasses to the number of classes that the model was trained on");
-  }
+  require_class_count(node, "numClasses", scores);
   const bool in_pixels = !node.flag("isNormalized", true);
   const DetectionNms op{.max_detections = node.integer("keepTopK"),
                         .max_candidates = node.integer("topK"),
@@ -105,42 +93,75 @@ Terms batched_nms(OnnxNode& node) {
           found[3].cast(DataType::float32)};
 }
 
-Term ordered_corners(Term boxes) {
-  const auto [first, second] = Halves(boxes);
-  return concat({minimum(first, second), maximum(first, second)}, boxes.rank() - 1);
-}
-
-Term decoded_boxes(OnnxNode& node) {
-  const Term boxes = plugin_boxes(node.input(0));
-  const Term anchors = node.optional_input(2);
-  if (!node.flag("box_coding")) {
-    return anchors ? ordered_corners(boxes) + ordered_corners(plugin_boxes(anchors)) : boxes;
-  }
+/// As corners.
+Term decoded_boxes(OnnxNode& node, Term boxes, Term anchors) {
+  if (!node.flag("box_coding")) return anchors ? ordered_corners(boxes) + ordered_corners(anchors) : boxes;
   const auto [centres, sizes] = Halves(boxes);
   if (!anchors) return corners_from(centres, sizes);
-  const auto [anchor_centres, anchor_sizes] = Halves(plugin_boxes(anchors));
+  const auto [anchor_centres, anchor_sizes] = Halves(anchors);
   return corners_from(centres * anchor_sizes + anchor_centres, sizes.map(ScalarOp::exp) * anchor_sizes);
 }
 
-Terms efficient_nms(OnnxNode& node) {
+/// DetectionNms's outputs, under the attributes of the EfficientNMS family.
+Terms efficient_detections(OnnxNode& node, Term boxes) {
   DetectionNms op{.max_detections = node.integer("max_output_boxes", 100),
                   .score_threshold = node.real("score_threshold", 0.5F),
                   .iou_threshold = node.real("iou_threshold", 0.5F),
                   .background_class = node.integer("background_class", -1),
-                  .class_agnostic = node.flag("class_agnostic")};
+                  .class_agnostic = node.flag("class_agnostic"),
+                  .rotation = DetectionNms::Rotation::prob_iou};
   const bool takes_logits = node.flag("score_activation");
   if (takes_logits) {
     const float odds = op.score_threshold / (1 - op.score_threshold);
     constexpr float most = std::numeric_limits<float>::max();
     op.score_threshold = op.score_threshold >= 1 ? most : op.score_threshold <= 0 ? -most : std::log(odds);
   }
-  Terms found = decoded_boxes(node).apply_multi(op, {plugin_scores(node.input(1))});
+  Terms found = boxes.apply_multi(op, {plugin_scores(node.input(1))});
   if (takes_logits) {
     const Term is_used = less_than(positions(node.graph(), op.max_detections).cast(DataType::int32), found[0]);
     found[2] = either(is_used, found[2].map(ScalarOp::sigmoid), found[2].like(0));
   }
-  found.pop_back();  // the plugin gives no rows
   return found;
+}
+
+template <bool gives_rows>
+Terms efficient_nms(OnnxNode& node) {
+  const Term anchors = node.optional_input(2);
+  Terms found = efficient_detections(
+      node, decoded_boxes(node, plugin_boxes(node.input(0)), anchors ? plugin_boxes(anchors) : anchors));
+  if (!gives_rows) found.pop_back();
+  return found;
+}
+
+/// Its boxes are those of EfficientNMS_TRT before they are turned, and an angle.
+Terms efficient_rotated_nms(OnnxNode& node) {
+  const Term given = plugin_boxes(node.input(0), 5), anchors = node.optional_input(2);
+  const Term corners =
+      decoded_boxes(node, given.slice(3, {0, 4}), anchors ? plugin_boxes(anchors, 5).slice(3, {0, 4}) : anchors);
+  const auto [first, second] = Halves(corners);
+  Terms found = efficient_detections(node, concat({(first + second) * 0.5, second - first, given.slice(3, {4, 1})}, 3));
+  const auto [centres, sizes] = Halves(found[1].slice(2, {0, 4}));
+  return {found[0], concat({corners_from(centres, sizes), found[1].slice(2, {4, 1})}, 2), found[2], found[3]};
+}
+
+template <int box_values>
+Terms mmdeploy_nms(OnnxNode& node) {
+  const Term scores = plugin_scores(node.input(1));
+  require_class_count(node, "num_classes", scores);
+  const int64_t candidates = node.integer("topk", -1), kept = node.integer("keep_topk");
+  const DetectionNms op{.max_detections = kept < 0 ? scores.size(1) : kept,
+                        .max_candidates = candidates > 0 ? candidates : std::max<int64_t>(scores.size(1), 1),
+                        .limit_each_class = true,
+                        .score_threshold = node.real("score_threshold", 0),
+                        .iou_threshold = node.real("iou_threshold", 0),
+                        .inclusive = false,
+                        .background_class = node.integer("background_label_id", 0),
+                        .unused_class = -1,
+                        .rotation = DetectionNms::Rotation::iou};
+  const Terms found = plugin_boxes(node.input(0), box_values).apply_multi(op, {scores});
+  const Term boxes = node.flag("clip_boxes", true) ? found[1].map(ScalarOp::clip, 0, 1) : found[1], labels = found[3];
+  return {concat({boxes, found[2].unsqueeze(2)}, 2), labels,
+          either(less_than(labels, labels.like(0)), labels, found[4])};
 }
 
 Terms kiln_nms(OnnxNode& node) {
@@ -164,7 +185,14 @@ OperatorFamily suppression_operators() {
       {"NonMaxSuppression", non_max_suppression, needs(0, 1, 2, 3, 4)},
       {"BatchedNMS_TRT", batched_nms<false>, 0, any_keep, Domain::plugin},
       {"BatchedNMSDynamic_TRT", batched_nms<true>, 0, any_keep, Domain::plugin},
-      {"EfficientNMS_TRT", efficient_nms, 0, "Of equal scores the lower class comes first, then the lower box",
+      {"EfficientIdxNMS_TRT", efficient_nms<true>, 0, "EfficientNMS_TRT, with the kept boxes' indices", Domain::plugin},
+      {"EfficientRotatedNMS_TRT", efficient_rotated_nms, 0,
+       "Its overlap is ProbIoU as Ultralytics defines it, from which the plugin's own arithmetic strays",
+       Domain::plugin},
+      {"TRTBatchedNMS", mmdeploy_nms<4>, 0, "`keep_topk` may exceed `topk`, and corners may come in either order",
+       Domain::plugin},
+      {"TRTBatchedRotatedNMS", mmdeploy_nms<5>, 0, "A box without area overlaps no other", Domain::plugin},
+      {"EfficientNMS_TRT", efficient_nms<false>, 0, "Of equal scores the lower class comes first, then the lower box",
        Domain::plugin},
       {"KilnNms", kiln_nms, 0,
        "What `build --nms` appends. It has no limit on its candidates, takes rotated boxes, and gives the kept rows",

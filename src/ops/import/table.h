@@ -53,10 +53,14 @@ OperatorFamily matrix_operators();
 OperatorFamily recurrent_operators();
 OperatorFamily quantized_operators();
 OperatorFamily suppression_operators();
+OperatorFamily plugin_operators();
 OperatorFamily control_operators();
+OperatorFamily sequence_operators();
+/// Stands for every operator that a loaded plugin has given.
+const Operator& custom_operator_entry();
 
 std::vector<OperatorFamily> operator_families();
-/// Null for an operator that Kiln lacks.
+/// Null for an operator that Kiln lacks. A loaded plugin's replaces a built-in plugin, but never one of ONNX's.
 const Operator* find_operator(const onnx::Node& node);
 
 }  // namespace kiln::importing

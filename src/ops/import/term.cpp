@@ -30,6 +30,18 @@ bool Term::is_all(bool value) const {
   return std::find(flags.begin(), flags.end(), !value) == flags.end();
 }
 
+Term Term::with_extents(const Extents* extents) const {
+  Term result = *this;
+  result.extents_ = extents;
+  return result;
+}
+
+Term Term::standing_for(const Sequence* sequence) const {
+  Term result = *this;
+  result.sequence_ = sequence;
+  return result;
+}
+
 Term Term::like(double value) const { return with(build::scalar(*graph_, value, type())); }
 
 Terms Term::apply_multi(Op op, const Terms& others) const {
@@ -46,7 +58,7 @@ Term Term::map(ScalarOp op, float alpha, float beta) const {
   return with(build::unary(*graph_, {op, alpha, beta}, id_));
 }
 
-Term Term::cast(DataType type) const { return with(build::cast(*graph_, id_, type)); }
+Term Term::cast(DataType type) const { return with(build::cast(*graph_, id_, type)).with_extents(extents_); }
 Term Term::reshape(Shape shape) const { return with(build::reshape(*graph_, id_, std::move(shape))); }
 
 Term Term::unsqueeze(int axis) const {

@@ -9,6 +9,8 @@ namespace kiln::importing {
 
 class Term;
 using Terms = std::vector<Term>;
+struct Extents;
+struct Sequence;
 
 /// A value in a growing graph, with which an operator's decomposition reads as its formula. Axes are never negative.
 class Term {
@@ -33,6 +35,13 @@ class Term {
   std::optional<double> single_value() const;
   /// Whether this is a constant of booleans that all equal `value`.
   bool is_all(bool value) const;
+
+  /// Null unless its shape depends on the data. Of the operations below, only cast() keeps them.
+  const Extents* extents() const { return extents_; }
+  Term with_extents(const Extents* extents) const;
+  /// Null for a tensor.
+  const Sequence* sequence() const { return sequence_; }
+  Term standing_for(const Sequence* sequence) const;
 
   /// A scalar of this term's type.
   Term like(double value) const;
@@ -67,6 +76,8 @@ class Term {
 
   Graph* graph_ = nullptr;
   ValueId id_ = -1;
+  const Extents* extents_ = nullptr;
+  const Sequence* sequence_ = nullptr;
 };
 
 Term constant(Graph& graph, Tensor value);

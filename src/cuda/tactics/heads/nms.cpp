@@ -13,7 +13,8 @@ namespace {
 constexpr int64_t most_unlisted = 1 << 15;
 /// A picture with more candidates than this has its scores read again for every pass.
 constexpr int64_t most_listed = 1 << 18;
-constexpr int64_t most_counted_classes = 2048;
+/// As many as shared memory has room for, beside upright and beside rotated boxes.
+constexpr int64_t most_counted_classes = 2048, most_counted_rotated_classes = 512;
 constexpr int collect_threads = 256, suppress_threads = 1024, items_per_thread = 8;
 
 class NmsLaunches {
@@ -42,10 +43,11 @@ class NmsLaunches {
   LaunchSpec suppress() const {
     KernelBuilder kernel = with_scores(suppress_threads);
     const View& boxes = step_.inputs[0];
-    const bool is_rotated = boxes.shape[3] == 5, has_labels = step_.inputs.size() > 2;
-    constexpr int64_t history_entry_bytes = 32;  // a Box or a Gaussian
+    const bool is_rotated = boxes.shape[3] == 5, has_labels = op_.has_labels(step_.inputs.size());
+    const bool is_fast = is_rotated && op_.rotation == DetectionNms::Rotation::fast_prob_iou;
+    constexpr int64_t history_entry_bytes = 32;  // any Box
     const int64_t history_size =
-        is_rotated ? std::min(items_, op_.limit_each_class ? items_ : op_.max_candidates) : op_.max_detections;
+        is_fast ? std::min(items_, op_.limit_each_class ? items_ : op_.max_candidates) : op_.max_detections;
     kernel.workspace("history", "void", counts_bytes_ + list_bytes_, pictures_ * history_size * history_entry_bytes);
     kernel.size("history_size", history_size);
     add_view(kernel, "boxes", boxes);
@@ -63,8 +65,15 @@ class NmsLaunches {
     kernel.real("intersection_margin", op_.intersection_margin);
     kernel.constants({{"BOX_VALUES", boxes.shape[3]},
                       {"COUNTED_CLASSES", op_.limit_each_class ? scores_.shape[2] : 0},
+                      {"BOX_ALIGNMENT", is_fast ? 16 : 4},  // the greedy kernel has no shared memory for padding
                       {"UNUSED_CLASS", op_.unused_class}});
-    kernel.code(is_rotated ? "#include \"nms_rotated.cuh\"\n" : "#include \"nms_upright.cuh\"\n");
+    kernel.code(fmt::format("DEVICE float iou_threshold(const Args& args) {{ return {}; }}\n",
+                            op_.reads_threshold ? "widen(*" + kernel.pointer("threshold", step_.inputs.back()) + ")"
+                                                : "args.iou_threshold"));
+    const char* const shape = !is_rotated                                   ? "upright"
+                              : op_.rotation == DetectionNms::Rotation::iou ? "turned"
+                                                                            : "gaussian";
+    kernel.code(fmt::format("#include \"nms_{}.cuh\"\n#include \"nms_{}.cuh\"\n", shape, is_fast ? "fast" : "greedy"));
     return kernel.finish("nms_suppress.cuh", {.grid = {pictures_, 1, 1}, .threads = suppress_threads});
   }
 
@@ -107,7 +116,9 @@ void offer_nms(const OpStep& step, const StepContext& context, Candidates& candi
   const auto* op = step.op.as<DetectionNms>();
   if (op == nullptr) return;
   const Shape& scores = step.inputs[1].shape;
-  if (scores[0] > most_pictures || (op->limit_each_class && scores[2] > most_counted_classes)) return;
+  const bool is_rotated = step.inputs[0].shape[3] == 5 && op->rotation != DetectionNms::Rotation::fast_prob_iou;
+  const int64_t most_classes = is_rotated ? most_counted_rotated_classes : most_counted_classes;
+  if (scores[0] > most_pictures || (op->limit_each_class && scores[2] > most_classes)) return;
   candidates.push_back(
       {.name = "nms", .make = [&, op] { return NmsLaunches(*op, step, context).all(); }, .family = "nms"});
 }
