@@ -24,12 +24,13 @@ std::vector<MatrixStack> stacks_of_block(const Plan& plan, const Formula& formul
 
 }  // namespace
 
-Epilogue::Epilogue(const Plan& plan, std::span<const Store> stores, int64_t channels, const Kernels& kernels) {
+Epilogue::Epilogue(const Plan& plan, std::span<const Store> stores, int64_t channels, const Isa& isa) {
   for (const Store& store : stores) {
     for (int64_t block = 0; block < store.blocks; ++block) {
       const std::vector<MatrixStack> stacks = stacks_of_block(plan, store.formula, block);
-      segments_.push_back({channels / store.blocks * block + store.first, Program(store.formula.code, stacks, kernels),
-                           match_post_ops(plan, store.formula.code, stacks, kernels)});
+      segments_.push_back({channels / store.blocks * block + store.first,
+                           Program(store.formula.code, stacks, *isa.kernels),
+                           match_post_ops(plan, store.formula.code, stacks, isa)});
     }
   }
 }

@@ -19,7 +19,7 @@ struct Sums {
 /// Takes a heavy step's sums through its stores.
 class Epilogue {
  public:
-  Epilogue(const Plan& plan, std::span<const Store> stores, int64_t channels, const Kernels& kernels);
+  Epilogue(const Plan& plan, std::span<const Store> stores, int64_t channels, const Isa& isa);
 
   int64_t scratch_bytes() const;
   void run(Bases bases, const Sums& sums, char* scratch) const;

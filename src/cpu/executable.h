@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/conv/weights.h"
+#include "cpu/schedule.h"
 #include "plan/arena.h"
 #include "plan/backend.h"
 
@@ -32,14 +33,20 @@ class CpuExecutable final : public Executable {
   const Arena& arena() const { return arena_; }
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
+  void run(const Workspace& workspace, Scheduler& scheduler) const;
   void run_layer(size_t index, const Workspace& workspace) const;
 
  private:
+  /// Throws the layer's error on, with its node's name.
+  [[noreturn]] void fail_in(const LayerFault& fault) const;
+
   Blueprint blueprint_;
   Arena arena_;
   std::vector<TensorType> input_types_, output_types_;
   std::vector<LayerPtr> layers_;
   std::vector<LayerInfo> infos_;
+  std::vector<int> first_steps_;  ///< by layer
+  std::vector<Job> jobs_;         ///< none where the layers run one after another
   int64_t weight_bytes_ = 0, scratch_bytes_ = 0;
 };
 

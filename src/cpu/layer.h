@@ -62,6 +62,17 @@ class Layer {
   ScratchLayout scratch_;
 };
 
+/// A layer whose tasks may run in any order, on any threads, and beside those of other layers.
+class ParallelLayer : public Layer {
+ public:
+  virtual int64_t task_count() const = 0;
+  virtual void run_task(Bases bases, int64_t task, Worker& worker) const = 0;
+
+  void run(const Workspace& workspace) const final {
+    workspace.share_out(task_count(), [&](int64_t task, Worker& worker) { run_task(workspace.bases, task, worker); });
+  }
+};
+
 using LayerPtr = std::shared_ptr<const Layer>;
 
 /// Cuts a length into the fewest equal parts that are no longer than a limit. The last may be shorter.

@@ -32,12 +32,6 @@ MatrixStack broadcast_matrices(const Plan& plan, View view, const Shape& leading
   return {plan, view, rows, rows + 1};
 }
 
-bool has_only_floats(const Plan& plan, const OpStep& step) {
-  const auto is_float32 = [&](const View& view) { return plan.type(view) == DataType::float32; };
-  return std::all_of(step.inputs.begin(), step.inputs.end(), is_float32) &&
-         std::all_of(step.outputs.begin(), step.outputs.end(), is_float32);
-}
-
 View with_axes(const View& view, const std::vector<int>& kept) {
   View result{view.buffer, view.offset};
   for (const int axis : kept) {

@@ -40,12 +40,12 @@ MatrixStack broadcast_matrices(const Plan& plan, View view, const Shape& leading
 
 /// Whether Kernels::copy takes the type.
 constexpr bool fits_floats(DataType type) {
-  return type == DataType::float32 || type == DataType::float16 || type == DataType::int8 || type == DataType::uint8 ||
-         type == DataType::boolean;
+  return type == DataType::float32 || type == DataType::float16 || type == DataType::bfloat16 ||
+         type == DataType::int8 || type == DataType::uint8 || type == DataType::boolean;
 }
 
-/// Whether all of the step's inputs and outputs are float32.
-bool has_only_floats(const Plan& plan, const OpStep& step);
+/// Whether it is one of the types in which the CPU keeps a network's features.
+constexpr bool holds_features(DataType type) { return type == DataType::float32 || type == DataType::bfloat16; }
 
 /// Floats in working memory.
 inline Matrix float_matrix(float* data, int64_t pitch) { return {data, DataType::float32, pitch, 1}; }

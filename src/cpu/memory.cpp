@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "base/shape.h"
 
@@ -23,6 +24,11 @@ std::shared_ptr<char> allocate(int64_t bytes) {
   char* block = static_cast<char*>(mapping) + -reinterpret_cast<uintptr_t>(mapping) % huge_page;
   madvise(block, size / huge_page * huge_page, MADV_HUGEPAGE);
   return {block, [=](char*) { munmap(mapping, mapped); }};
+}
+
+void copy_rows(const char* from, int64_t from_pitch, char* to, int64_t to_pitch, int64_t rows, int64_t bytes) {
+  if (from_pitch == bytes && to_pitch == bytes) bytes *= std::exchange(rows, 1);
+  for (int64_t row = 0; row < rows; ++row) std::memcpy(to + row * to_pitch, from + row * from_pitch, bytes);
 }
 
 }  // namespace kiln::cpu

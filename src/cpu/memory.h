@@ -26,6 +26,14 @@ class ScratchLayout {
   int64_t bytes_ = 0;
 };
 
+/// Rows that lie an odd number of cache lines apart fall in different sets of the cache.
+constexpr int64_t spread_bytes(int64_t bytes) {
+  return ((bytes + cache_line_bytes - 1) / cache_line_bytes | 1) * cache_line_bytes;
+}
+
+/// Sizes and pitches count bytes.
+void copy_rows(const char* from, int64_t from_pitch, char* to, int64_t to_pitch, int64_t rows, int64_t bytes);
+
 template <class T>
 T* part_at(char* block, int64_t offset) {
   return reinterpret_cast<T*>(block + offset);

@@ -25,7 +25,10 @@ class CpuRunner final : public Runner {
 
   void enqueue(const ExecutablePtr& executable, std::span<const void* const> inputs, std::span<void* const> outputs,
                void* /*stream*/) override {
-    for_each_layer(*executable, inputs, outputs, [](size_t /*layer*/, const auto& run_layer) { run_layer(); });
+    const auto& own = static_cast<const CpuExecutable&>(*executable);
+    const Workspace workspace = workspace_for(own, inputs, outputs);
+    const KernelFloatMode mode;
+    own.run(workspace, scheduler_);
   }
 
   std::vector<Tensor> run(const ExecutablePtr& executable, Tensors inputs) override {
@@ -45,10 +48,13 @@ class CpuRunner final : public Runner {
     const Call call(*executable, inputs);
     std::vector<double> medians(executable->layers().size());
     std::vector<double> times(medians.size() * runs);
+    const auto& own = static_cast<const CpuExecutable&>(*executable);
+    const Workspace workspace = workspace_for(own, call.inputs, call.outputs);
     for (int run = 0; run < runs; ++run) {
-      for_each_layer(*executable, call.inputs, call.outputs, [&](size_t layer, const auto& run_layer) {
-        times[layer * runs + run] = milliseconds_of(run_layer);
-      });
+      const KernelFloatMode mode;
+      for (size_t layer = 0; layer < medians.size(); ++layer) {
+        times[layer * runs + run] = milliseconds_of([&] { own.run_layer(layer, workspace); });
+      }
     }
     for (size_t layer = 0; layer < medians.size() && runs > 0; ++layer) {
       double* first = &times[layer * runs];
@@ -59,19 +65,14 @@ class CpuRunner final : public Runner {
   }
 
  private:
-  template <class Visit>
-  void for_each_layer(const Executable& given, std::span<const void* const> inputs, std::span<void* const> outputs,
-                      const Visit& visit) {
-    const auto& executable = static_cast<const CpuExecutable&>(given);
-    const Workspace workspace = resources_.prepare(executable.blueprint().plan, executable.arena(), inputs, outputs,
-                                                   executable.scratch_bytes());
-    const KernelFloatMode mode;
-    for (size_t layer = 0; layer < executable.layers().size(); ++layer) {
-      visit(layer, [&] { executable.run_layer(layer, workspace); });
-    }
+  Workspace workspace_for(const CpuExecutable& executable, std::span<const void* const> inputs,
+                          std::span<void* const> outputs) {
+    return resources_.prepare(executable.blueprint().plan, executable.arena(), inputs, outputs,
+                              executable.scratch_bytes());
   }
 
   Resources resources_;
+  Scheduler scheduler_;
 };
 
 }  // namespace

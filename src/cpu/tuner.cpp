@@ -3,6 +3,7 @@
 
 #include "cpu/tuner.h"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -27,6 +28,8 @@ struct Candidate {
 /// The steps that pose one problem, and the choices for it.
 struct Search {
   ConvProblem problem;
+  std::string key;
+  std::optional<Choice> recalled;  ///< what won at the nearest shape
   std::vector<size_t> steps;
   std::vector<Candidate> candidates;
   int64_t favourite_bytes = 0;
@@ -42,11 +45,8 @@ struct Search {
     return *std::max_element(candidates.begin(), candidates.end(), smaller);
   }
 
-  /// Drops the candidates whose win would take more than `spare_bytes`, and times only the steps that fit
-  /// `timed_bytes`.
-  void fit(int64_t spare_bytes, int64_t timed_bytes) {
-    if (candidates.size() > 1)
-      std::erase_if(candidates, [&](const Candidate& one) { return extra_bytes(one) > spare_bytes; });
+  /// Times only the steps that fit `timed_bytes`.
+  void pick_timed_steps(int64_t timed_bytes) {
     const int64_t count = timed_bytes / std::max<int64_t>(bulkiest().bytes, 1);
     timed_steps.assign(steps.begin(), steps.begin() + std::clamp<int64_t>(count, 1, std::ssize(steps)));
   }
@@ -62,65 +62,78 @@ struct Search {
 };
 
 std::string cache_key(const ConvProblem& problem, const Machine& machine, double byte_price) {
-  return fmt::format("{} {} {} {} threads {} at {}x{}x{} price {}", kernel_version(), processor_identity(),
+  static const std::string processor = processor_identity();
+  return fmt::format("{} {} {} {} threads {} at {}x{}x{} from {}x{} after {}x{} price {}", kernel_version(), processor,
                      machine.isa.name, machine.threads, problem.family(), problem.batch, problem.y.output,
-                     problem.x.output, byte_price);
+                     problem.x.output, problem.y.input, problem.x.input, problem.y.pad, problem.x.pad, byte_price);
 }
 
 std::string bytes_of(const Choice& choice) { return {reinterpret_cast<const char*>(&choice), sizeof choice}; }
 
-/// Winograd's weights take up to seven times the room. They cost more than their time, until the network's fit a
-/// budget.
-double byte_price_for(const Plan& plan, const Machine& machine) {
-  constexpr int64_t allowance = 192 << 20;
-  constexpr double raise = 1.5;
-  for (double price = byte_time * raise;; price *= raise) {
-    int64_t growth = 0;
-    for (const Step& step : plan.steps) {
-      const auto* conv = std::get_if<ConvStep>(&step.work);
-      if (conv == nullptr) continue;
-      const ConvProblem problem(plan, *conv);
-      const Choice choice = shortlist(problem, machine, price)[0];
-      if (choice.form == Choice::direct) continue;
-      growth += WeightLayout(problem, choice, machine).bytes() - static_cast<int64_t>(conv->weights.bytes());
-    }
-    if (growth <= allowance) return price;
+/// Winograd's weights take up to seven times the room of the model's own. This is how much more a plan's may take.
+class WeightBudget {
+ public:
+  /// Raises the price of a byte until the cost model's favourites fit.
+  WeightBudget(const Plan& plan, const Machine& machine) {
+    constexpr int64_t least_allowance = 48 << 20;
+    constexpr double raise = 1.5;
+    do {
+      byte_price_ *= raise;
+      spare_ = least_allowance;
+      for (const Step& step : plan.steps) {
+        const auto* conv = std::get_if<ConvStep>(&step.work);
+        if (conv == nullptr) continue;
+        const ConvProblem problem(plan, *conv);
+        const auto own = static_cast<int64_t>(conv->weights.bytes());
+        const Choice choice = shortlist(problem, machine, byte_price_)[0];
+        spare_ += own * 3 / 4;
+        if (choice.form != Choice::direct) spare_ -= WeightLayout(problem, choice, machine).bytes() - own;
+      }
+    } while (spare_ < 0);
   }
-}
 
-/// The shortlisted `choices`, or only the choice that won before on this kind of machine.
-std::vector<Candidate> candidates_for(const ConvProblem& problem, std::vector<Choice> choices, const Machine& machine,
-                                      const std::string& key, double byte_price, int effort) {
+  double byte_price() const { return byte_price_; }
+  /// Whether there is room for so many bytes more than the favourites take.
+  bool allows(int64_t bytes) const { return bytes <= spare_; }
+  /// Fewer bytes than the favourites take, a negative number, make room.
+  void spend(int64_t bytes) { spare_ -= bytes; }
+
+ private:
+  double byte_price_ = byte_time;
+  int64_t spare_ = 0;
+};
+
+/// Gives a search the choice that won before on this kind of machine, or else those worth timing. Whichever wins fits
+/// the budget, which is charged for the bulkiest until the search is decided.
+void nominate(Search& search, const Machine& machine, WeightBudget& budget, int effort) {
   constexpr int exhaustive_effort = 3;
   constexpr int64_t products_worth_timing = 1 << 20;
   constexpr double within_noise = 1.02;
-  const Choice favourite = choices[0];
-  const int64_t filter = problem.channels / problem.groups * problem.y.kernel * problem.x.kernel;
-  if (problem.pixels() * problem.filters * filter < products_worth_timing) return {{favourite}};
-  if (effort >= exhaustive_effort) {
-    choices = all_choices(problem, machine);
-  } else if (const std::optional<Blob> cached = disk_cache::find(cache_kind, key)) {
-    for (const Choice& choice : all_choices(problem, machine)) {
-      if (cached->bytes == bytes_of(choice)) return {{choice}};
-    }
-  }
-  std::vector<Candidate> candidates;
-  candidates.reserve(choices.size());
-  for (const Choice& choice : choices) {
+  const ConvProblem& problem = search.problem;
+  const std::vector<Choice> likely = shortlist(problem, machine, budget.byte_price());
+  search.favourite_bytes = WeightLayout(problem, likely[0], machine).bytes();
+  const auto admit = [&](const Choice& choice) {
     const auto cost = [&](double price) { return estimated_cost(problem, choice, machine, price); };
-    candidates.push_back({choice, cost(byte_price) / cost(byte_time) * (choice == favourite ? 1 : within_noise)});
-  }
-  return candidates;
-}
+    const Candidate candidate{choice,
+                              cost(budget.byte_price()) / cost(byte_time) * (choice == likely[0] ? 1 : within_noise),
+                              WeightLayout(problem, choice, machine).bytes()};
+    if (budget.allows(search.extra_bytes(candidate))) search.candidates.push_back(candidate);
+  };
 
-Search search_for(const ConvProblem& problem, const Machine& machine, const std::string& key, double byte_price,
-                  int effort) {
-  const std::vector<Choice> choices = shortlist(problem, machine, byte_price);
-  Search search{problem, {}, candidates_for(problem, choices, machine, key, byte_price, effort)};
-  for (Candidate& candidate : search.candidates)
-    candidate.bytes = WeightLayout(problem, candidate.choice, machine).bytes();
-  search.favourite_bytes = WeightLayout(problem, choices[0], machine).bytes();
-  return search;
+  const int64_t filter = problem.channels / problem.groups * problem.y.kernel * problem.x.kernel;
+  if (effort == 0) {
+    if (search.recalled) admit(*search.recalled);
+  } else if (problem.pixels() * problem.filters * filter >= products_worth_timing) {
+    const std::vector<Choice> all = all_choices(problem, machine);
+    const std::optional<Blob> cached =
+        effort < exhaustive_effort ? disk_cache::find(cache_kind, search.key) : std::nullopt;
+    for (const Choice& choice : all) {
+      if (cached && cached->bytes == bytes_of(choice)) admit(choice);
+    }
+    if (search.candidates.empty()) std::ranges::for_each(effort < exhaustive_effort ? likely : all, admit);
+  }
+  if (search.candidates.empty()) admit(likely[0]);
+  budget.spend(search.extra_bytes(search.bulkiest()));
 }
 
 class Autotuner {
@@ -135,32 +148,10 @@ class Autotuner {
     for (const BufferId id : blueprint.plan.outputs) outputs_.push_back(blank(id));
   }
 
-  /// A search holds the weights of three candidates at once, so a large network is timed a stretch at a time.
-  void run(std::span<Search> searches, const CompileOptions& options) {
-    constexpr int64_t bytes_at_once = 48 << 20;
-    int64_t spare_bytes = 64 << 20;  // for winners that are bulkier than the favourites
-    for (size_t first = 0, end = 0; first < searches.size(); first = end) {
-      for (int64_t bytes = 0; end < searches.size() && bytes < bytes_at_once; ++end) {
-        Search& search = searches[end];
-        search.fit(std::max<int64_t>(spare_bytes, 0), bytes_at_once);
-        spare_bytes -= search.extra_bytes(search.bulkiest());
-        bytes += search.candidates[0].bytes * std::ssize(search.timed_steps);
-      }
-      searches_ = searches.subspan(first, end - first);
-      decide(options.effort, [&](size_t done, size_t total) {
-        if (!options.progress) return;
-        options.progress("tuning", static_cast<int64_t>(first + (end - first) * done / total), std::ssize(searches));
-      });
-      for (const Search& search : searches_) {
-        spare_bytes += search.extra_bytes(search.bulkiest()) - search.extra_bytes(search.candidates[0]);
-      }
-    }
-  }
-
- private:
   /// Every candidate runs a round. The two fastest of each search then take turns, so that noise hits both alike.
   template <class Report>
-  void decide(int effort, const Report& report) {
+  void decide(std::span<Search> searches, int effort, const Report& report) {
+    searches_ = searches;
     constexpr int passes_in_round = 2;
     const int finals = 2 * 2 * effort;
     size_t rounds = 0;
@@ -181,6 +172,7 @@ class Autotuner {
     }
   }
 
+ private:
   void* blank(BufferId id) { return ports_.emplace_back(allocate(blueprint_.plan.buffers[id].bytes())).get(); }
 
   void enter(Search& search, size_t round) {
@@ -240,47 +232,66 @@ class Autotuner {
 std::string kernel_version() { return KILN_VERSION "/6"; }
 
 std::vector<LayerPtr> Tuner::choose(Blueprint& blueprint, const CompileOptions& options) {
+  WeightBudget budget(blueprint.plan, machine_);
   std::vector<Search> searches;
   std::map<std::string, size_t> by_key;
-  const double byte_price = byte_price_for(blueprint.plan, machine_);
   for (size_t step = 0; step < blueprint.plan.steps.size(); ++step) {
     const auto* conv = std::get_if<ConvStep>(&blueprint.plan.steps[step].work);
     if (conv == nullptr) continue;
     const ConvProblem problem(blueprint.plan, *conv);
-    if (options.effort == 0) {
-      blueprint.choices[step] = nearest(problem, byte_price);
-      continue;
-    }
-    const auto [found, is_new] = by_key.emplace(cache_key(problem, machine_, byte_price), searches.size());
-    if (is_new) searches.push_back(search_for(problem, machine_, found->first, byte_price, options.effort));
+    const auto [found, is_new] = by_key.emplace(cache_key(problem, machine_, budget.byte_price()), searches.size());
+    if (is_new) searches.push_back({problem, found->first, nearest(problem)});
     searches[found->second].steps.push_back(step);
   }
-  if (std::any_of(searches.begin(), searches.end(),
-                  [](const Search& search) { return search.candidates.size() > 1; })) {
-    Autotuner(blueprint, machine_, store_).run(searches, options);
+
+  // A search holds the weights of three candidates at once, so a large network is timed a stretch at a time.
+  constexpr int64_t bytes_at_once = 48 << 20;
+  std::optional<Autotuner> autotuner;
+  for (size_t first = 0, end = 0; first < searches.size(); first = end) {
+    bool is_open = false;
+    for (int64_t bytes = 0; end < searches.size() && bytes < bytes_at_once; ++end) {
+      Search& search = searches[end];
+      nominate(search, machine_, budget, options.effort);
+      search.pick_timed_steps(bytes_at_once);
+      bytes += search.candidates[0].bytes * std::ssize(search.timed_steps);
+      is_open = is_open || search.candidates.size() > 1;
+    }
+    if (!is_open) continue;
+    if (!autotuner) autotuner.emplace(blueprint, machine_, store_);
+    const std::span<Search> stretch = std::span(searches).subspan(first, end - first);
+    autotuner->decide(stretch, options.effort, [&](size_t done, size_t total) {
+      if (!options.progress) return;
+      options.progress("tuning", static_cast<int64_t>(first + (end - first) * done / total), std::ssize(searches));
+    });
+    for (const Search& search : stretch) {
+      budget.spend(search.extra_bytes(search.candidates[0]) - search.extra_bytes(search.bulkiest()));
+    }
   }
 
   std::vector<LayerPtr> winners;
-  for (const auto& [key, index] : by_key) {
-    const Search& search = searches[index];
+  for (const Search& search : searches) {
     const Candidate& winner = search.candidates[0];
     for (const size_t step : search.steps) blueprint.choices[step] = winner.choice;
     winners.insert(winners.end(), winner.layers.begin(), winner.layers.end());
-    remember(search.problem, winner.choice);
-    if (search.candidates.size() > 1) disk_cache::store(cache_kind, key, bytes_of(winner.choice));
+    if (options.effort > 0) remember(search.problem, winner.choice);
+    if (search.candidates.size() > 1) disk_cache::store(cache_kind, search.key, bytes_of(winner.choice));
   }
   return winners;
 }
 
-Choice Tuner::nearest(const ConvProblem& problem, double byte_price) const {
+std::optional<Choice> Tuner::nearest(const ConvProblem& problem) const {
   const std::lock_guard lock(mutex_);
   const auto family = timed_.find(problem.family());
-  if (family == timed_.end()) return shortlist(problem, machine_, byte_price)[0];
+  if (family == timed_.end()) return std::nullopt;
   const auto distance = [&](const auto& entry) {
     return std::abs(std::log(static_cast<double>(entry.first) / static_cast<double>(problem.pixels())));
   };
   const auto closer = [&](const auto& a, const auto& b) { return distance(a) < distance(b); };
-  return std::min_element(family->second.begin(), family->second.end(), closer)->second;
+  const Choice choice = std::min_element(family->second.begin(), family->second.end(), closer)->second;
+  // Padding is no part of a family, and only a layer without any can have paired products in place of direct ones.
+  const bool is_pointwise = problem.y.is_pointwise() && problem.x.is_pointwise();
+  if (choice.form == Choice::direct && choice.products == Products::paired && !is_pointwise) return std::nullopt;
+  return choice;
 }
 
 void Tuner::remember(const ConvProblem& problem, const Choice& choice) {

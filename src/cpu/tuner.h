@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "cpu/executable.h"
 
@@ -22,7 +23,7 @@ class Tuner {
   void restore(TimedChoices timed);
 
  private:
-  Choice nearest(const ConvProblem& problem, double byte_price) const;
+  std::optional<Choice> nearest(const ConvProblem& problem) const;
   void remember(const ConvProblem& problem, const Choice& choice);
 
   Machine machine_;

@@ -95,8 +95,8 @@ void adopt_model(Recipe& recipe, onnx::Model model, const BuildOptions& options)
   } else if (has_scales && (recipe.precision == Precision::automatic || !is_quantized(model))) {
     recipe.precision = Precision::int8;
   }
-  const bool asks_for_speed =
-      recipe.precision == Precision::fp16 || (recipe.precision == Precision::int8 && !is_quantized(model));
+  const bool asks_for_speed = recipe.precision == Precision::fp16 || recipe.precision == Precision::bf16 ||
+                              (recipe.precision == Precision::int8 && !is_quantized(model));
   recipe.needs_fp32 = has_integer_sums(model) || (has_bfloat16(model) && !asks_for_speed);
   recipe.onnx = [bytes = Blob::from(onnx::write(model))] { return bytes; };
 }

@@ -25,6 +25,18 @@ bool uses_half(const Recipe& recipe, const Device& device) {
   return device.cuda && recipe.precision != Precision::fp32 && !recipe.needs_fp32;
 }
 
+bool asks_for_bfloat16(const Recipe& recipe, const Device& device) {
+  return !device.cuda && recipe.precision == Precision::bf16 && !recipe.needs_fp32;
+}
+
+/// A smaller model takes about a millisecond at any precision.
+bool is_worth_a_hint(const Partition& partition) {
+  constexpr int64_t least_flops = 200'000'000;
+  int64_t flops = 0;
+  for (const LayerInfo& layer : partition.executable->layers()) flops += layer.op == "Conv" ? layer.flops : 0;
+  return flops >= least_flops;
+}
+
 std::vector<std::string> names_of(const std::vector<Port>& ports) {
   std::vector<std::string> names;
   for (const Port& port : ports) names.push_back(port.name);
@@ -131,7 +143,10 @@ std::vector<LayerInfo> layers_of(const Partition& partition) {
 Planner::Planner(Recipe recipe, const Device& device, int threads)
     : recipe_(std::move(recipe)),
       device_(device),
-      options_{.half = uses_half(recipe_, device), .dynamic = is_dynamic(recipe_.inputs), .threads = threads},
+      options_{.half = uses_half(recipe_, device),
+               .dynamic = is_dynamic(recipe_.inputs),
+               .threads = threads,
+               .bfloat16 = asks_for_bfloat16(recipe_, device)},
       backend_(make_backend(device, options_)),
       recent_(most_recent_partitions),
       recent_later_(most_recent_partitions) {
@@ -142,6 +157,13 @@ void Planner::tune(const ProgressCallback& progress) {
   if (device_.cuda && recipe_.needs_fp32 && recipe_.precision == Precision::automatic) {
     log_note("the model has BF16 values, and runs in FP32 to keep their range; --precision fp16 is much faster");
   }
+  if (recipe_.precision == Precision::bf16 && precision() != Precision::bf16) {
+    log_note("{}, and computes in {}",
+             device_.cuda        ? "the GPU has no BF16 kernels"
+             : options_.bfloat16 ? "this CPU has no BF16 instructions"
+                                 : "the model sums integers",
+             options_.half ? "FP16" : "FP32");
+  }
   for (const Shapes& shapes : recipe_.tuned_shapes()) {
     tuned_[shapes] = plan_first_partition(shapes, {.effort = recipe_.effort, .progress = progress});
     merge_shapes(outputs_, tuned_[shapes]->model_outputs);
@@ -149,6 +171,10 @@ void Planner::tune(const ProgressCallback& progress) {
   }
   if (is_unbounded(recipe_.inputs)) keep_declared_sizes(outputs_, model()->graph);
   first_partition_outputs_ = handed_on(*tuned_[opt_shapes(recipe_.inputs)]);
+  if (recipe_.precision == Precision::automatic && !recipe_.needs_fp32 &&
+      backend_->faster_precision() == Precision::bf16 && is_worth_a_hint(*tuned_[opt_shapes(recipe_.inputs)])) {
+    log_note("this CPU has AMX, on which --precision bf16 is much faster than FP32, with fewer digits");
+  }
   if (options_.half && recipe_.effort > 0 && device_.target().empty()) avoid_overflow();
 }
 
@@ -316,6 +342,7 @@ Graph Planner::lowered(const Graph& imported) const {
 
 Precision Planner::precision() const {
   if (recipe_.precision == Precision::int8) return Precision::int8;
+  if (options_.bfloat16 && backend_->traits().half) return Precision::bf16;
   return options_.half ? Precision::fp16 : Precision::fp32;
 }
 

@@ -20,8 +20,10 @@ namespace {
 double default_tolerance(Precision precision) {
   constexpr double fp32 = 1e-3;
   constexpr double fp16 = 3e-2;
+  constexpr double bf16 = 0.15;
   constexpr double int8 = 0.25;
   if (precision == Precision::int8) return int8;
+  if (precision == Precision::bf16) return bf16;
   return precision == Precision::fp16 ? fp16 : fp32;
 }
 

@@ -157,7 +157,7 @@ bool suits_conv_input(const Draft& draft, const View& input, DataType operand) {
   const auto is_forward = [&](int axis) { return input.shape[axis] == 1 || input.strides[axis] > 0; };
   if (buffer.kind == Buffer::Kind::output || !is_forward(0) || !is_forward(1) || !is_forward(2)) return false;
   if (buffer.kind == Buffer::Kind::input && input.shape[3] <= most_picture_channels) return true;
-  if (operand == DataType::float16 && buffer.type == DataType::float32) return false;
+  if (is_narrow_float(operand) && buffer.type == DataType::float32) return false;
   return has_adjacent_channels(input) && has_aligned_pixels(input, buffer.type, draft.traits().pixel_alignment);
 }
 

@@ -147,7 +147,8 @@ HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
     if (multiplies && !half.multiplied[result] && !is_any<Conv>(node->op)) {
       for (const ValueId id : node->inputs) (is_pinned ? unrounded : large)[id] = true;
     }
-    const bool normalizes = is_layer_norm(graph, *node) && !is_large(result);
+    // A bfloat16 has too few digits for a residual stream.
+    const bool normalizes = traits.half_type == DataType::float16 && is_layer_norm(graph, *node) && !is_large(result);
     if (normalizes && !centred) centred.emplace(graph);
     const bool rounds_anyway =
         (multiplies && half.multiplied[result]) || (is_half(result) && only_moves_elements(node->op));

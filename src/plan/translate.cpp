@@ -56,6 +56,8 @@ class Translator {
   }
 
  private:
+  bool multiplies_float16() const { return draft_.traits().half && draft_.traits().half_type == DataType::float16; }
+
   View port_view(Buffer::Kind kind, const Port& port, int index) {
     const TensorType& type = graph_.type(port.value);
     return dense_view(draft_.add_buffer({kind, type.type, type.shape, index}), type.shape);
@@ -77,7 +79,7 @@ class Translator {
 
   View allocate(ValueId id, const AxisOrder& order) {
     const TensorType& type = graph_.type(id);
-    views_[id] = scratch(half_.stored[id] ? DataType::float16 : type.type, type.shape, order);
+    views_[id] = scratch(half_.stored[id] ? draft_.traits().half_type : type.type, type.shape, order);
     if (type.type == DataType::float16) draft_.keep_rounding(views_[id]);
     return views_[id];
   }
@@ -143,7 +145,7 @@ class Translator {
     const auto* elementwise = node.op.as<Elementwise>();
     const bool widens = elementwise != nullptr && elementwise->function == ScalarFunction{ScalarOp::cast} &&
                         graph_.type(x).type == DataType::float16;
-    if (widens && draft_.traits().half) return view_of(x);
+    if (widens && multiplies_float16()) return view_of(x);
     return std::nullopt;
   }
 
@@ -203,8 +205,8 @@ class Translator {
     if (suits_conv_input(draft_, given, operand)) return given;
     const auto [entry, is_new] = conv_inputs_.try_emplace({id, operand});
     if (is_new) {
-      const bool narrows = operand == DataType::float16 && graph_.type(id).type == DataType::float32;
-      entry->second = aligned_copy(given, narrows ? DataType::float16 : graph_.type(id).type);
+      const bool narrows = is_narrow_float(operand) && graph_.type(id).type == DataType::float32;
+      entry->second = aligned_copy(given, narrows ? operand : graph_.type(id).type);
     }
     return entry->second;
   }
@@ -227,7 +229,7 @@ class Translator {
     conv.weights = graph_.constant(node.inputs[1]);
     conv.bias = graph_.constant(node.inputs[2]);
     conv.operand = conv.scale                          ? DataType::int8
-                   : half_.multiplied[node.outputs[0]] ? DataType::float16
+                   : half_.multiplied[node.outputs[0]] ? draft_.traits().half_type
                                                        : DataType::float32;
     conv.input = conv_input(node.inputs[0], conv.operand);
     const AxisOrder order = channels_last(picture_rank);
@@ -272,7 +274,8 @@ class Translator {
       // A token's heads lie side by side, as the next layer takes them.
       if (rank > 2) std::swap(order[rank - 3], order[rank - 2]);
       if (rank == 3 && step.inputs[0].strides[0] > step.inputs[0].strides[1]) order = axes;
-      for (size_t i = 0; i < 3 && node.op.as<Attention>() != nullptr && half_.multiplied[result]; ++i) {
+      for (size_t i = 0;
+           i < 3 && node.op.as<Attention>() != nullptr && half_.multiplied[result] && multiplies_float16(); ++i) {
         if (!suits_attention_input(draft_, step.inputs[i]))
           step.inputs[i] = aligned_copy(step.inputs[i], DataType::float16);
       }

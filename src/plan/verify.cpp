@@ -56,7 +56,7 @@ void verify_conv_input(const Plan& plan, const ConvStep& conv, const PlanTraits&
   require(input.rank() == 4 && buffer.kind != Buffer::Kind::output, "an input of rank 4 outside the outputs");
   if (buffer.kind == Buffer::Kind::input && input.shape[3] <= most_picture_channels) return;
   require(has_adjacent_channels(input), "an input with channel stride 1");
-  require(conv.operand != DataType::float16 || buffer.type != DataType::float32, "no float32 input");
+  require(!is_narrow_float(conv.operand) || buffer.type != DataType::float32, "no float32 input");
   require(has_aligned_pixels(input, buffer.type, traits.pixel_alignment), "an input with aligned pixels");
 }
 

@@ -1,12 +1,16 @@
 #include "cpu/backend.h"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cfenv>
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 
 #include "cpu/every_tactic.h"
 #include "cpu/isa.h"
+#include "cpu/tuner.h"
 #include "graph/evaluate.h"
 #include "ops/gather.h"
 #include "support/detectors.h"
@@ -103,10 +107,62 @@ TEST(CpuBackend, RefusesAPlanThatIsCutShortOrForAnotherInstructionSet) {
   for (size_t size = 0; size < saved.size(); size += saved.size() / 50) {
     EXPECT_THROW(compiled.backend->restore(Blob::from(saved.substr(0, size))), Error);
   }
-  if (cpu::chosen_isa().name == "portable") return;
-  const ForcedIsa forced("portable");
+  const ForcedIsa forced(cpu::chosen_isa().name == "portable" ? "amx-emulated" : "portable");
   EXPECT_THROW(make_cpu_backend({})->restore(Blob::from(saved)), Error);
 }
+
+TEST(CpuBackend, BFloat16NeedsTheReferenceEvaluatorNoMoreThanFloat32) {
+  const ForcedIsa forced("amx-emulated");
+  const auto backend = make_cpu_backend({.threads = 1, .bfloat16 = true});
+  const auto unplanned = [&](const Plan& plan) {
+    const ExecutablePtr executable = backend->compile(plan, {});
+    return std::ranges::count(executable->layers(), "reference", &LayerInfo::tactic);
+  };
+  for (const GraphCase& graph_case : graph_suite()) {
+    const Graph graph = graph_case.make();
+    EXPECT_LE(unplanned(bfloat16_plan(graph)), unplanned(cpu_plan(graph))) << graph_case.name;
+  }
+}
+
+TEST(CpuBackend, ChoicesMadeEarlierKeepToTheBudgetForWeights) {
+  Net net;
+  Plan plan = cpu_plan(net.finish({net.conv(net.input({1, 256, 60, 60}), 256, 3)}));
+  const Step step = *std::ranges::find_if(plan.steps, [](const Step& one) { return one.work.index() == 0; });
+  constexpr int64_t layers = 12;
+  plan.steps.assign(layers, step);
+  const auto& conv = std::get<ConvStep>(step.work);
+  const cpu::ConvProblem problem(plan, conv);
+  const cpu::Machine machine{cpu::chosen_isa(), 2};
+  cpu::WeightStore store;
+  cpu::Tuner tuner(machine, store);
+  const cpu::Choice bulky{.form = 3, .vectors = 2, .block = 24};
+  tuner.restore({{problem.family(), {{problem.pixels(), bulky}}}});
+
+  const auto choose = [&] {
+    cpu::Blueprint blueprint{plan, std::vector<cpu::Choice>(plan.steps.size())};
+    tuner.choose(blueprint, {});
+    return blueprint.choices[0];
+  };
+  const auto own = static_cast<int64_t>(conv.weights.bytes());
+  EXPECT_LE(layers * cpu::WeightLayout(problem, choose(), machine).bytes(), (48 << 20) + layers * own * 7 / 4);
+  plan.steps.resize(1);
+  EXPECT_TRUE(choose() == bulky);
+}
+
+#if defined(__x86_64__)
+TEST(CpuBackendDeathTest, DoesWithoutAmxWhereLinuxRefusesIt) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has not asked yet
+  const auto run_with_small_signal_stack = [] {
+    static std::array<char, 8192> memory;
+    const stack_t stack{.ss_sp = memory.data(), .ss_size = memory.size()};
+    sigaltstack(&stack, nullptr);
+    const Graph graph = small_int8_detector({1, 3, 32, 48});
+    const std::vector<Tensor> inputs = random_inputs(graph);
+    std::_Exit(all_close(Compiled(graph).run(inputs), evaluate(graph, inputs)) ? 0 : 1);
+  };
+  EXPECT_EXIT(run_with_small_signal_stack(), ::testing::ExitedWithCode(0), "");
+}
+#endif
 
 TEST(CpuBackend, RefusesAnUnknownInstructionSet) {
   const ForcedIsa forced("mmx");

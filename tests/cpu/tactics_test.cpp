@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <cmath>
 
 #include "cpu/every_tactic.h"
 #include "cpu/isa.h"
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "support/net.h"
@@ -17,6 +19,13 @@ std::set<std::string> check(const Graph& graph, double tolerance = float_toleran
 class Tactics : public ::testing::TestWithParam<GraphCase> {};
 
 TEST_P(Tactics, MatchTheReference) { check(GetParam().make()); }
+
+TEST_P(Tactics, MatchTheReferenceInBFloat16) {
+  const Graph graph = GetParam().make();
+  const Plan plan = bfloat16_plan(graph);
+  if (std::ranges::count(plan.buffers, DataType::bfloat16, &Buffer::type) == 0) return;
+  check_every_tactic(plan, random_inputs(graph), half_tolerance);
+}
 
 INSTANTIATE_TEST_SUITE_P(Suite, Tactics, ::testing::ValuesIn(graph_suite()),
                          [](const auto& info) { return info.param.name; });
@@ -47,6 +56,171 @@ TEST(Kernels, TakeAnyWindow) {
     check(
         net.finish({is_int8 ? net.int8_conv(x, filters, window, groups, zero) : net.conv(x, filters, window, groups)}));
   }
+}
+
+TEST(Kernels, AmxTakesAnyWindowAndAnyNumberOfChannels) {
+  for (uint64_t seed = 0; seed < 36; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const auto two = [&](int64_t low, int64_t high) {
+      return Shape{random.integer(low, high), random.integer(low, high)};
+    };
+    const bool is_pointwise = seed % 3 == 0, is_int8 = seed % 2 == 0;
+    const Window window = is_pointwise
+                              ? square_window(1)
+                              : Window{two(1, 3), two(1, 3), two(1, random.chance(0.3) ? 3 : 1), two(0, 2), two(0, 2)};
+    const int64_t channels = random.chance(0.5) ? 8 * random.integer(1, is_pointwise ? 20 : 5) : random.integer(5, 37);
+    const int64_t filters = random.integer(1, 100);
+    Net net;
+    const ValueId x = net.input({random.integer(1, 2), channels, random.integer(7, 9), random.integer(7, 19)},
+                                is_int8 ? DataType::int8 : DataType::float32);
+    const auto zero = static_cast<int>(random.integer(-128, 127));
+    const Graph graph =
+        net.finish({is_int8 ? net.int8_conv(x, filters, window, 1, zero) : net.conv(x, filters, window)});
+    // The result is float32, so nothing but the order of the sums differs.
+    EXPECT_TRUE(check_every_tactic(bfloat16_plan(graph), random_inputs(graph)).contains("amx"));
+  }
+}
+
+TEST(Kernels, AmxTakesBlocksOfLongRowsAndSlicesOfWiderBuffers) {
+  Net net;
+  const ValueId wide = net.layer(net.input({1, 5, 6, 150}), 96);
+  const ValueId part = net.slice(wide, 1, {32, 64});
+  const ValueId cropped = net.slice(wide, 3, {3, 41});
+  const Graph graph =
+      net.finish({net.conv(net.add(part, net.layer(part, 64)), 3), net.conv(wide, 9, 3, 2), net.conv(cropped, 17)});
+  EXPECT_TRUE(check_every_tactic(bfloat16_plan(graph), random_inputs(graph), half_tolerance).contains("amx"));
+}
+
+TEST(Kernels, ANanInBFloat16ReachesOnlyTheWindowsThatHoldIt) {
+  for (const int64_t channels : {5, 6, 10}) {
+    Net net;
+    const Graph graph =
+        net.finish({net.conv(net.input({1, channels, 6, 7}), 5, Window{{2, 3}, {1, 1}, {1, 1}, {0, 1}, {0, 1}})});
+    std::vector<Tensor> inputs = random_inputs(graph);
+    inputs[0].data<float>()[2 * 7 + 4] = NAN;
+    check_every_tactic(bfloat16_plan(graph), inputs);
+  }
+}
+
+bool has_paired_products() {
+  return std::ranges::any_of(cpu::available_isas(), [](const cpu::Isa& isa) { return isa.paired != nullptr; });
+}
+
+/// A 1x1 convolution without a bias, whose result is then multiplied by `scales`.
+Graph scaled_product(const Shape& input, const Tensor& weights, const Tensor& scales) {
+  Net net;
+  const int64_t filters = weights.shape()[0];
+  const ValueId y = net.graph.add(Conv{square_window(1)},
+                                  {net.input(input), net.graph.add_constant(weights),
+                                   net.graph.add_constant(make_tensor({filters}, std::vector<float>(filters)))});
+  return net.finish({net.mul(y, net.graph.add_constant(scales))});
+}
+
+TEST(Kernels, PairedProductsKeepTheirDigitsAtAnyScale) {
+  for (const int64_t channels : {32, 46, 47, 48, 49, 130}) {
+    SCOPED_TRACE(channels);
+    constexpr int64_t pixels = 37, filters = 53;
+    Random random(channels);
+    const auto powers = [&](int64_t count, int64_t most) {
+      std::vector<float> values(count);
+      for (float& value : values) value = std::pow(10.F, static_cast<float>(random.integer(-most, most)));
+      return values;
+    };
+    const auto near_one = [&](int64_t low) { return static_cast<float>(random.integer(low, 999)) / 997.3F; };
+    const std::vector<float> by_pixel = powers(pixels, 12), by_channel = powers(channels, 4),
+                             by_filter = powers(filters, 8);
+    std::vector<float> input, weights, scales;
+    for (int64_t at = 0; at < channels * pixels; ++at) {
+      input.push_back(at % pixels == 5 ? 0 : near_one(0) * by_channel[at / pixels] * by_pixel[at % pixels]);
+    }
+    input[pixels + 9] = NAN;
+    for (int64_t at = 0; at < filters * channels; ++at) {
+      weights.push_back(near_one(-999) * by_filter[at / channels] / by_channel[at % channels]);
+    }
+    for (int64_t at = 0; at < filters * pixels; ++at)
+      scales.push_back(1 / by_filter[at / pixels] / by_pixel[at % pixels]);
+    const Tensor x = make_tensor({1, channels, 1, pixels}, input);
+    const Graph graph = scaled_product(x.shape(), make_tensor({filters, channels, 1, 1}, weights),
+                                       make_tensor({1, filters, 1, pixels}, scales));
+    EXPECT_EQ(check_every_tactic(cpu_plan(graph), {&x, 1}, 1e-5).contains("paired"), has_paired_products());
+  }
+}
+
+TEST(Kernels, WeightsThatPickInputsOutStayExact) {
+  constexpr int64_t size = 64;
+  std::vector<float> identity(size * size);
+  for (int64_t i = 0; i < size; ++i) identity[i * size + (i * 7) % size] = 1;
+  const Graph graph =
+      scaled_product({1, size, 3, 5}, make_tensor({size, size, 1, 1}, identity), make_tensor<float>({1, 1, 1, 1}, {2}));
+  check_every_tactic(cpu_plan(graph), random_inputs(graph), 0);
+}
+
+TEST(Kernels, WinogradTakesPairedProducts) {
+  Net net;
+  const ValueId x = net.layer(net.input({1, 3, 13, 17}), 40);
+  EXPECT_EQ(check(net.finish({net.conv(x, 36, 3), net.conv(x, 20, 3, 2)})).contains("paired"), has_paired_products());
+}
+
+TEST(Kernels, LongAttentionIgnoresWhatMaskedKeysHold) {
+  constexpr int64_t queries = 101, keys = 401, depth = 50, width = 19, first_masked = 390;
+  Net net;
+  std::vector<float> mask(keys);
+  std::fill(mask.begin() + first_masked, mask.end(), -INFINITY);
+  const Graph graph =
+      net.finish({net.graph.add(Attention{.scale = 0.7F}, {net.input({1, queries, depth}), net.input({1, keys, depth}),
+                                                           net.input({1, keys, width}),
+                                                           net.graph.add_constant(make_tensor({1, 1, keys}, mask))})});
+  std::vector<Tensor> inputs = random_inputs(graph);
+  for (int64_t row = 0; row < queries; ++row) inputs[0].data<float>()[row * depth + 3] *= 1e-4F;
+  for (int64_t row = 0; row < keys; ++row) inputs[1].data<float>()[row * depth + 3] *= 1e4F;
+  for (int64_t at = first_masked * depth; at < keys * depth; ++at) inputs[1].data<float>()[at] *= 1e12F;
+  for (int64_t at = first_masked * width; at < keys * width; ++at) inputs[2].data<float>()[at] *= 1e12F;
+  EXPECT_TRUE(check_every_tactic(cpu_plan(graph), inputs).contains("attention"));
+}
+
+TEST(Kernels, FewFiltersTakeDotProducts) {
+  Net net;
+  const ValueId x = net.layer(net.input({2, 3, 7, 9}), 48);
+  EXPECT_TRUE(
+      check(net.finish({net.conv(x, 1, 5), net.conv(x, 2), net.conv(x, 2, square_window(3, 2, 2))})).contains("dots"));
+}
+
+TEST(Kernels, AResidualMayComeBeforeTheActivation) {
+  Net net;
+  const ValueId x = net.layer(net.input({1, 3, 5, 7}), 21);
+  const Graph graph = net.finish({net.conv(net.silu(net.add(net.conv(x, 21), net.mul(x, net.scalar(0.5)))), 4)});
+  check(graph);
+  check_every_tactic(bfloat16_plan(graph), random_inputs(graph), half_tolerance);
+}
+
+TEST(Kernels, ChainsTakeAnyWindowsAndKeepWhatOthersRead) {
+  size_t longest = 0;
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    Net net;
+    Net::Values made = {
+        net.layer(net.input({random.integer(1, 2), 3, random.integer(24, 60), random.integer(8, 12)}), 32)};
+    for (int i = 0; i < 4; ++i) {
+      const ValueId x = made.back();
+      const bool is_depthwise = random.chance(0.5);
+      Window window = square_window(is_depthwise ? random.pick<int64_t>({3, 5}) : random.pick<int64_t>({1, 1, 3}));
+      if (random.chance(0.4)) window.strides[0] = random.integer(1, 3);
+      if (random.chance(0.3)) window.pads_begin[0] += random.integer(0, 4);
+      if (random.chance(0.3)) window.pads_end[0] += random.integer(0, 4);
+      ValueId y = net.relu(net.conv(x, is_depthwise ? net.channels(x) : random.pick<int64_t>({5, 32}), window,
+                                    is_depthwise ? net.channels(x) : 1));
+      const ValueId earlier = made[random.integer(0, i)];
+      if (net.shape(earlier) == net.shape(y) && random.chance(0.6)) y = net.add(y, earlier);
+      made.push_back(y);
+    }
+    const Graph graph = net.finish({made.back()});
+    longest =
+        std::max(longest, seed % 4 == 0 ? check_chains(bfloat16_plan(graph), random_inputs(graph), 5 * half_tolerance)
+                                        : check_chains(cpu_plan(graph), random_inputs(graph)));
+  }
+  EXPECT_EQ(longest, 5);
 }
 
 TEST(Kernels, WinogradTakesRaggedTilesAndUnevenPadding) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/conv/choices.h"
 #include "cpu/conv/weights.h"
 #include "cpu/epilogue.h"
 
@@ -14,21 +15,26 @@ struct ConvParts {
   PackedWeights weights;
 };
 
-LayerPtr make_direct_conv(const ConvParts& parts);
-LayerPtr make_winograd_conv(const ConvParts& parts);
-LayerPtr make_sliding_conv(const ConvParts& parts);
+/// What every kind of convolution holds. A task is one part, such as a panel, of one block of pixels. A thread's tasks
+/// follow one another, so it prepares a block's input once for all of the parts.
+class ConvLayer : public ParallelLayer {
+ public:
+  int64_t task_count() const final { return blocks_ * parts_ / together_; }
 
-inline LayerPtr make_conv(const Plan& plan, const ConvStep& conv, const Choice& choice, const Machine& machine,
-                          WeightStore& store) {
-  const ConvProblem problem(plan, conv);
-  const ConvParts parts{plan, conv, machine, choice, store.find_or_pack(conv.weights, problem, choice, machine)};
-  if (choice.form != Choice::direct) return make_winograd_conv(parts);
-  return suits_sliding(problem, machine) ? make_sliding_conv(parts) : make_direct_conv(parts);
-}
+  void run_task(Bases bases, int64_t task, Worker& worker) const final {
+    for (int64_t at = task * together_; at < (task + 1) * together_; ++at)
+      run_part(bases, at / parts_, at % parts_, worker);
+  }
 
-/// What every kind of convolution holds. A task is one panel of one block of pixels. A thread's tasks follow one
-/// another, so it prepares a block's input once for all of the panels.
-class ConvLayer : public Layer {
+  /// Whether it has run_rows().
+  virtual bool takes_rows() const { return false; }
+  /// Computes the output rows from `first` up to `end` of one image, and reads no other rows than those need.
+  virtual void run_rows(Bases /*bases*/, int64_t /*image*/, int64_t /*first*/, int64_t /*end*/,
+                        char* /*memory*/) const {}
+
+  const ConvProblem& sizes() const { return problem; }
+  int64_t weight_bytes() const { return layout.bytes(); }
+
  protected:
   static constexpr int64_t tasks_per_thread = 4;
 
@@ -37,9 +43,10 @@ class ConvLayer : public Layer {
         problem(parts.plan, parts.conv),
         layout(problem, parts.choice, machine),
         bias(layout.by_column(parts.conv.bias)),
+        products(parts.choice.products),
         input_(parts.plan, with_axes(parts.conv.input, {}), MatrixStack::no_axis, MatrixStack::no_axis),
         weights_(parts.weights),
-        epilogue_(parts.plan, parts.conv.stores, parts.conv.weights.shape()[0], machine.kernels()),
+        epilogue_(parts.plan, parts.conv.stores, parts.conv.weights.shape()[0], machine.isa),
         epilogue_at_(scratch().add<char>(epilogue_.scratch_bytes())) {}
 
   /// The input's element at an offset from its first.
@@ -70,20 +77,28 @@ class ConvLayer : public Layer {
     return true;
   }
 
-  /// Calls `work(block, panel, worker)`. A small layer is done before another thread would have fetched its data.
-  template <class Work>
-  void share_out(const Workspace& workspace, int64_t blocks, const Work& work) const {
+  virtual void run_part(Bases bases, int64_t block, int64_t part, Worker& worker) const = 0;
+
+  /// A small layer is one task: it is done before another thread would have fetched its data.
+  void divide_work(int64_t blocks, int64_t parts) {
     constexpr int64_t bytes_worth_threads = 512 << 10;
-    const int64_t panels = std::ssize(layout.panels);
-    const int64_t together = problem.pixels() * layout.panel_bytes() < bytes_worth_threads ? blocks * panels : 1;
-    workspace.share_out(blocks * panels / together, [&](int64_t first, Worker& worker) {
-      for (int64_t task = first; task < first + together; ++task) work(task / panels, task % panels, worker);
-    });
+    blocks_ = blocks;
+    parts_ = parts;
+    together_ = problem.pixels() * layout.panel_bytes() < bytes_worth_threads ? blocks * parts : 1;
+  }
+
+  bool is_paired() const { return products == Products::paired; }
+  /// For paired products: makes rows ready, with this layer's depth and factors.
+  void balance(BalancedRows rows) const {
+    rows.depth = layout.depth;
+    rows.factors = reinterpret_cast<const float*>(weights_at(layout.panel_bytes()));
+    machine.isa.paired->balance_rows(rows);
   }
 
   /// Has `product` prefetch up to `bytes` from `start` on.
   void fetch_during(Product& product, const char* start, int64_t bytes) const {
-    const int64_t tiles = ceil_div(product.row_count, machine.kernels().tile_rows.by_vectors[product.vectors]);
+    const TileRows& rows = is_paired() ? machine.isa.paired->tile_rows : machine.kernels().tile_rows;
+    const int64_t tiles = ceil_div(product.row_count, rows.by_vectors[product.vectors]);
     product.ahead = start;
     product.ahead_step =
         static_cast<int>(std::min(ceil_div(bytes, tiles * product.tap_count * product.steps), cache_line_bytes));
@@ -94,6 +109,7 @@ class ConvLayer : public Layer {
   const ConvProblem problem;
   const WeightLayout layout;
   const std::vector<float> bias;
+  const Products products;
   // NOLINTEND(*-non-private-member-variables-in-classes)
 
  private:
@@ -106,6 +122,23 @@ class ConvLayer : public Layer {
   PackedWeights weights_;
   Epilogue epilogue_;
   int64_t epilogue_at_;
+  int64_t blocks_ = 0, parts_ = 1, together_ = 1;
 };
+
+using ConvLayerPtr = std::shared_ptr<const ConvLayer>;
+
+ConvLayerPtr make_direct_conv(const ConvParts& parts);
+ConvLayerPtr make_winograd_conv(const ConvParts& parts);
+ConvLayerPtr make_sliding_conv(const ConvParts& parts);
+ConvLayerPtr make_tile_conv(const ConvParts& parts);
+
+inline ConvLayerPtr make_conv(const Plan& plan, const ConvStep& conv, const Choice& choice, const Machine& machine,
+                              WeightStore& store) {
+  const ConvProblem problem(plan, conv);
+  const ConvParts parts{plan, conv, machine, choice, store.find_or_pack(conv.weights, problem, choice, machine)};
+  if (choice.products == Products::tiles) return make_tile_conv(parts);
+  if (choice.form != Choice::direct) return make_winograd_conv(parts);
+  return slide_for(problem, machine) != nullptr ? make_sliding_conv(parts) : make_direct_conv(parts);
+}
 
 }  // namespace kiln::cpu

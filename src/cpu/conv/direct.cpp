@@ -29,6 +29,8 @@ struct PatchAxis {
   }
 
   int64_t size() const { return runs * run_length; }
+  /// How much of a run a block of so many outputs reads.
+  int64_t used_length(int64_t outputs) const { return run_length - (blocks.size - outputs) * pixel_step; }
 };
 
 /// Some of the depth, little enough for its weights to stay in the second-level cache.
@@ -44,11 +46,10 @@ class DirectConv final : public ConvLayer {
  public:
   explicit DirectConv(const ConvParts& parts)
       : ConvLayer(parts),
-        images_(problem.batch),
-        y_(problem.y),
-        x_(problem.x),
+        joined_(problem.with_joined_axes()),
+        y_(joined_.y),
+        x_(joined_.x),
         zero_(static_cast<int8_t>(parts.conv.input_zero)) {
-    join_pointwise_axes();
     choose_blocks(int64_t{parts.choice.block} << 10);
     place_taps();
     pixels_ = pixel_offsets(columns_.blocks.size);
@@ -58,51 +59,62 @@ class DirectConv final : public ConvLayer {
     batch_rows_ = chunks_.size() > 1 ? pixels : std::min(pixels, sums_in_cache / layout.widest());
     // A depthwise panel reads its whole width from the last pixel.
     patch_at_ = scratch().add<char>(in_place_ ? 0 : rows_.size() * row_bytes_ + layout.widest() * step_bytes);
-
+    terms_at_ = scratch().add<float>(is_paired() ? 2 * (pixels + max_lanes) : 0);
     sums_at_ = scratch().add<float>(batch_rows_ * layout.widest());
+    divide_work(joined_.batch * rows_.blocks.parts * columns_.blocks.parts, std::ssize(layout.panels));
     if (scratch_bytes() > INT32_MAX) fail("the filter's window takes more than 2 GiB");
   }
 
   std::string tactic() const override {
     const char* kind = y_.is_pointwise() && x_.is_pointwise() ? "pointwise" : "direct";
-    return fmt::format("{} {}x{}x{}", problem.is_depthwise() ? "depthwise" : kind, rows_.blocks.size,
-                       columns_.blocks.size, layout.widest());
+    return fmt::format("{} {}x{}x{}{}", problem.is_depthwise() ? "depthwise" : kind, rows_.blocks.size,
+                       columns_.blocks.size, layout.widest(),
+                       is_paired()                  ? " paired"
+                       : products == Products::dots ? " dots"
+                                                    : "");
   }
 
-  void run(const Workspace& workspace) const override {
-    share_out(workspace, images_ * rows_.blocks.parts * columns_.blocks.parts,
-              [&](int64_t index, int64_t panel, Worker& worker) {
-                const Block block = block_at(index);
-                if (!in_place_ && worker.must_prepare(index))
-                  fill_patch(workspace.bases, block, worker.scratch + patch_at_);
-                compute(workspace.bases, block, panel, worker.scratch);
-              });
+  bool takes_rows() const override { return true; }
+
+  void run_rows(Bases bases, int64_t image, int64_t first, int64_t end, char* memory) const override {
+    const auto run = [&](const Block& block) {
+      prepare(bases, block, memory);
+      for (int64_t panel = 0; panel < std::ssize(layout.panels); ++panel) compute(bases, block, panel, memory);
+    };
+    const int64_t width = problem.x.output;
+    if (y_.output == 1 && y_.is_pointwise() && x_.is_pointwise()) {
+      const bool joins_images = joined_.batch < problem.batch;
+      const int64_t start = ((joins_images ? image * problem.y.output : 0) + first) * width;
+      const Split parts((end - first) * width, columns_.blocks.size);
+      for (int64_t i = 0; i < parts.parts; ++i)
+        run({joins_images ? 0 : image, 0, start + parts.first(i), 1, parts.count(i)});
+      return;
+    }
+    for (int64_t top = first; top < end; top += rows_.blocks.size) {
+      for (int64_t i = 0; i < columns_.blocks.parts; ++i) {
+        run({image, top, columns_.blocks.first(i), std::min(rows_.blocks.size, end - top), columns_.blocks.count(i)});
+      }
+    }
   }
 
  private:
   static constexpr int64_t sums_in_cache = 48 * 64;
   static constexpr int64_t chunk_bytes = 256 << 10;
 
-  bool multiplies_integers() const { return problem.is_int8() && !problem.is_depthwise(); }
-
-  /// Evenly spaced pixels make one long row.
-  void join_pointwise_axes() {
-    if (!y_.is_pointwise() || !x_.is_pointwise()) return;
-    const auto join = [&](int64_t& size, int64_t pitch) {
-      if (x_.input == 1) x_.pitch = pitch;
-      if (size > 1 && pitch != x_.pitch * x_.input) return false;
-      x_.output = x_.input *= std::exchange(size, 1);
-      return true;
-    };
-    if (join(y_.input, y_.pitch)) join(images_, problem.batch_pitch);
-    y_.output = y_.input;
+  void run_part(Bases bases, int64_t index, int64_t panel, Worker& worker) const override {
+    const Block block = block_at(index);
+    if (worker.must_prepare(index)) prepare(bases, block, worker.scratch);
+    compute(bases, block, panel, worker.scratch);
   }
+
+  bool multiplies_integers() const { return layout.operand == DataType::int8; }
 
   void choose_blocks(int64_t budget) {
     constexpr int64_t fewest_pixels = 48;
     constexpr int64_t most_pixels = 1536;
     constexpr int64_t run_bytes = 4096;  // a shorter run of input ends before the processor has begun to prefetch it
     pixel_bytes_ = (problem.is_depthwise() ? problem.filters * layout.planes : problem.channels) * layout.element_bytes;
+    if (is_paired()) pixel_bytes_ = spread_bytes(pixel_bytes_);
     const int64_t panels = std::ssize(layout.panels);
     const int64_t wanted_blocks = machine.threads == 1 ? 1 : ceil_div(machine.threads * tasks_per_thread, panels);
     const int64_t fitting = std::min(budget / (pixel_bytes_ * y_.stride * x_.stride), problem.pixels() / wanted_blocks);
@@ -114,8 +126,8 @@ class DirectConv final : public ConvLayer {
     row_bytes_ = columns_.size() * pixel_bytes_;
     pixel_bytes_ /= layout.planes;
 
-    const bool needs_no_change =
-        problem.type == DataType::float32 || (problem.is_int8() && machine.isa.int8->form == Int8Form::signed_bytes);
+    const bool needs_no_change = problem.type == layout.operand && !is_paired() &&
+                                 (!problem.is_int8() || machine.isa.int8->form == Int8Form::signed_bytes);
     const int64_t reach = std::abs(y_.pitch) * rows_.blocks.size + std::abs(x_.pitch) * columns_.blocks.size;
     in_place_ = y_.is_pointwise() && x_.is_pointwise() && problem.groups == 1 && problem.channel_pitch == 1 &&
                 needs_no_change && pixel_bytes_ % step_bytes == 0 && reach * layout.element_bytes < INT32_MAX;
@@ -141,10 +153,12 @@ class DirectConv final : public ConvLayer {
         taps_.push_back(static_cast<int32_t>(start + x * columns_.tap_step * pixel_bytes_));
       }
     }
-    // Integer sums leave the tile as floats, so they cannot be taken up again.
-    const int64_t most = problem.is_int8() ? layout.taps * layout.steps : chunk_bytes / (layout.widest() * step_bytes);
-    const Split taps(layout.taps, std::max<int64_t>(most / layout.steps, 1));
-    const Split steps(layout.steps, most);
+    // Other sums than those of plain floats are changed as they leave the tile, so they cannot be taken up again.
+    const int64_t most = problem.is_int8() || products != Products::plain
+                             ? layout.taps * layout.depth
+                             : chunk_bytes / (layout.widest() * step_bytes);
+    const Split taps(layout.taps, std::max<int64_t>(most / layout.depth, 1));
+    const Split steps(layout.depth, most);
     for (int64_t i = 0; i < taps.parts; ++i) {
       for (int64_t j = 0; j < steps.parts; ++j)
         chunks_.push_back({taps.first(i), taps.count(i), steps.first(j), steps.count(j)});
@@ -177,6 +191,10 @@ class DirectConv final : public ConvLayer {
   }
 
   void convert(const Matrix& from, char* to, int64_t pixels) const {
+    if (layout.operand == DataType::bfloat16) {
+      return copy_rows(static_cast<const char*>(from.data), from.row_stride * layout.element_bytes, to, pixel_bytes_,
+                       pixels, pixel_bytes_);
+    }
     const auto copy = multiplies_integers() ? machine.isa.int8->prepare : machine.kernels().copy;
     const int64_t channels = problem.channels / layout.planes;
     const int64_t repeats = problem.is_depthwise() ? problem.filters / problem.groups : 1;
@@ -201,40 +219,62 @@ class DirectConv final : public ConvLayer {
   void fill_patch_row(Bases bases, const Block& block, int64_t y, int64_t plane, char* to) const {
     if (y < 0 || y >= y_.input) return pad(to, columns_.size());
     const int64_t step = columns_.source_step;
+    const int64_t length = columns_.used_length(block.width);
     const int64_t channel_step = problem.channel_pitch * layout.planes;
     for (int64_t run = 0; run < columns_.runs; ++run, to += columns_.run_length * pixel_bytes_) {
       const int64_t x = block.left * x_.stride - x_.pad + run * x_.dilation;
-      const int64_t first = std::clamp<int64_t>(ceil_div(-x, step), 0, columns_.run_length);
-      const int64_t end = std::clamp(ceil_div(x_.input - x, step), first, columns_.run_length);
+      const int64_t first = std::clamp<int64_t>(ceil_div(-x, step), 0, length);
+      const int64_t end = std::clamp(ceil_div(x_.input - x, step), first, length);
       pad(to, first);
       if (first < end) {
         char* from = input_at(bases, offset_of(block.image, y, x + first * step) + plane * problem.channel_pitch);
         convert({from, problem.type, step * x_.pitch, channel_step}, to + first * pixel_bytes_, end - first);
       }
-      pad(to + end * pixel_bytes_, columns_.run_length - end);
+      pad(to + end * pixel_bytes_, length - end);
     }
   }
 
-  void fill_patch(Bases bases, const Block& block, char* to) const {
+  void fill_patch(Bases bases, const Block& block, char* patch) const {
     const int64_t plane_bytes = row_bytes_ / layout.planes;
     for (int64_t run = 0; run < rows_.runs; ++run) {
+      char* to = patch + run * rows_.run_length * row_bytes_;
       int64_t y = block.top * y_.stride - y_.pad + run * y_.dilation;
-      for (int64_t i = 0; i < rows_.run_length; ++i, y += rows_.source_step) {
+      for (int64_t i = 0; i < rows_.used_length(block.height); ++i, y += rows_.source_step) {
         for (int64_t plane = 0; plane < layout.planes; ++plane, to += plane_bytes)
           fill_patch_row(bases, block, y, plane, to);
       }
     }
   }
 
-  /// Sums up `product`'s rows. They start at row `first` of the block's `pixels`, and prefetch their share of the
-  /// next block, if the input is read in place. The weights are one stream, which the processor follows by itself.
-  void multiply(Product product, int64_t panel, int64_t first, int64_t pixels) const {
-    const Multiply kernel = multiplies_integers()    ? machine.isa.int8->multiply
-                            : problem.is_depthwise() ? machine.kernels().multiply_depthwise
-                                                     : machine.kernels().multiply;
+  void prepare(Bases bases, const Block& block, char* memory) const {
+    if (in_place_) return;
+    if (!is_paired()) return fill_patch(bases, block, memory + patch_at_);
+    for (int64_t row = 0; row < block.height; ++row) {
+      balance({.from = part_at<float>(input_at(bases, offset_of(block.image, block.top + row, block.left)), 0),
+               .from_pitch = x_.pitch,
+               .to = part_at<float>(memory, patch_at_ + row * row_bytes_),
+               .to_pitch = pixel_bytes_ / step_bytes,
+               .rows = block.width,
+               .terms = part_at<float>(memory, terms_at_) + 2 * row * block.width});
+    }
+  }
+
+  Multiply kernel() const {
+    if (is_paired()) return machine.isa.paired->multiply;
+    if (products == Products::dots) return machine.kernels().multiply_dots;
+    if (multiplies_integers()) return machine.isa.int8->multiply;
+    if (layout.operand == DataType::bfloat16) return machine.isa.bfloat16->multiply;
+    return problem.is_depthwise() ? machine.kernels().multiply_depthwise : machine.kernels().multiply;
+  }
+
+  /// Sums up `product`'s rows. They start at row `first` of the block's `pixels`, which start at `source` in the input.
+  /// A pointwise layer prefetches their share of the next block. The weights are one stream, which the processor
+  /// follows by itself.
+  void multiply(Product product, int64_t panel, int64_t first, int64_t pixels, const char* source) const {
     const auto* input = static_cast<const char*>(product.input);
-    const int64_t share = in_place_ ? pixels * pixel_bytes_ / std::ssize(layout.panels) : 0;
-    const char* next = input + share * (std::ssize(layout.panels) + panel) + share * first / pixels;
+    const int64_t share =
+        in_place_ || is_paired() ? pixels * x_.pitch * layout.element_bytes / std::ssize(layout.panels) : 0;
+    const char* next = source + share * (std::ssize(layout.panels) + panel) + share * first / pixels;
     int64_t weights = layout.bytes_before(layout.panels[panel].column);
     for (const Chunk& chunk : chunks_) {
       product.input = input + chunk.first_step * step_bytes;
@@ -246,7 +286,7 @@ class DirectConv final : public ConvLayer {
       const int64_t ahead = share * product.row_count / (pixels * std::ssize(chunks_));
       fetch_during(product, next, ahead);
       next += ahead;
-      kernel(product);
+      kernel()(product);
       product.start = product.sums;
       product.start_pitch = product.pitch;
     }
@@ -257,9 +297,12 @@ class DirectConv final : public ConvLayer {
     Product product{.vectors = static_cast<int>(panel.width / machine.lanes()),
                     .start = &bias[panel.column],
                     .sums = part_at<float>(memory, sums_at_),
-                    .pitch = panel.width};
-    product.input = in_place_ ? input_at(bases, offset_of(block.image, block.top, block.left))
-                              : memory + patch_at_ + panel.channel * layout.element_bytes;
+                    .pitch = panel.width,
+                    .filters = static_cast<int>(panel.count)};
+    const char* source = input_at(bases, offset_of(block.image, block.top, block.left));
+    product.input = in_place_ ? source : memory + patch_at_ + panel.channel * layout.element_bytes;
+    if (is_paired())
+      product.next_weights = weights_at(layout.bytes_before((panel.column + panel.width) % layout.columns()));
     if (problem.is_int8()) {
       product.start = &starts_[panel.column];
       product.scale = &scale_[panel.column];
@@ -277,11 +320,12 @@ class DirectConv final : public ConvLayer {
       std::optional<Finishing> finishing;
       if (chunks_.size() == 1) finishing = finish_in_one_pass(bases, run_from(first, pixels));
       const int64_t end = std::min(first + (finishing ? finishing->block.pixels : batch_rows_), pixels);
-      product.rows = &(block.width == columns_.blocks.size ? pixels_ : narrow_pixels_)[first];
+      product.rows = &(block.width == columns_.blocks.size || block.height == 1 ? pixels_ : narrow_pixels_)[first];
+      if (is_paired()) product.row_terms = part_at<float>(memory, terms_at_) + 2 * first;
       product.row_count = static_cast<int>(end - first);
       Product aimed = product;
       if (finishing && !aim_at_target(aimed, *finishing, panel)) aimed.finishing = &*finishing;
-      multiply(aimed, index, first, pixels);
+      multiply(aimed, index, first, pixels, source);
       for (int64_t at = first; at < end && !finishing;) {
         Sums sums = run_from(at, end);
         sums.data += (at - first) * panel.width;
@@ -291,7 +335,7 @@ class DirectConv final : public ConvLayer {
     }
   }
 
-  int64_t images_;
+  ConvProblem joined_;
   ConvAxis y_, x_;
   PatchAxis rows_, columns_;
   bool in_place_ = false;
@@ -305,11 +349,11 @@ class DirectConv final : public ConvLayer {
   std::vector<int32_t> starts_;
   std::vector<float> scale_;
   std::shared_ptr<char> padding_;  ///< a row of the patch; null for zeros
-  int64_t patch_at_ = 0, sums_at_ = 0;
+  int64_t patch_at_ = 0, terms_at_ = 0, sums_at_ = 0;
 };
 
 }  // namespace
 
-LayerPtr make_direct_conv(const ConvParts& parts) { return std::make_shared<DirectConv>(parts); }
+ConvLayerPtr make_direct_conv(const ConvParts& parts) { return std::make_shared<DirectConv>(parts); }
 
 }  // namespace kiln::cpu

@@ -9,13 +9,21 @@
 
 namespace kiln::cpu {
 
+enum class Products : int {
+  plain,   ///< a vector holds filters
+  paired,  ///< likewise, with the adders' help: see kernels/paired.cpp
+  dots,    ///< a vector holds channels, for very few filters
+  tiles,   ///< AMX
+};
+
 /// One way to run a convolution.
 struct Choice {
   static constexpr int direct = -1;
 
   int form = direct;  ///< or a place in winograd_forms
-  int vectors = 1;    ///< the most in a panel of weights
+  int vectors = 1;    ///< the most in a panel of weights; with tiles, in a task
   int block = 1;      ///< the work that a thread takes at once: kibibytes of input, or Winograd's tiles
+  Products products = Products::plain;
 
   bool operator==(const Choice&) const = default;
 };
@@ -25,6 +33,8 @@ struct ConvAxis {
   int64_t input = 1, output = 1, kernel = 1, stride = 1, dilation = 1, pad = 0;
   int64_t pitch = 0;  ///< the input's stride
 
+  /// The inputs from a window's first to its last.
+  int64_t reach() const { return (kernel - 1) * dilation + 1; }
   bool is_pointwise() const { return kernel == 1 && stride == 1 && pad == 0 && input == output; }
 };
 
@@ -34,6 +44,10 @@ struct ConvProblem {
   int64_t batch = 1, batch_pitch = 0;
   ConvAxis y, x;
   int64_t channels = 1, channel_pitch = 1, filters = 1, groups = 1;
+  bool allows_bfloat16 = false;  ///< the input is bfloat16, and the weights may be rounded to that
+  /// The weights look learned. Others, such as zeros and ones that pick inputs out, can give exact results, which
+  /// paired products would blur.
+  bool has_learned_weights = false;
 
   ConvProblem(const Plan& plan, const ConvStep& conv);
 
@@ -45,6 +59,8 @@ struct ConvProblem {
            (groups == channels || (groups == filters && channels <= groups * most_channels && !is_int8()));
   }
   int64_t pixels() const { return batch * y.output * x.output; }
+  /// Makes the pixels of a pointwise convolution one long row, as far as they are evenly spaced.
+  ConvProblem with_joined_axes() const;
   /// Equal for two convolutions that differ at most in batch, height and width.
   std::string family() const;
 };
@@ -58,14 +74,18 @@ struct Panel {
 };
 
 /// The order of packed weights: [panel][tap][step][width], with four bytes in each place. For int8, the sums of the
-/// columns' weights follow.
+/// columns' weights follow, and for paired products each channel's factor.
 struct WeightLayout {
   std::vector<Panel> panels;
-  int64_t taps = 1, steps = 1;  ///< Winograd has a tap for each weight of its transformed filter
+  int64_t taps = 1, steps = 1;           ///< Winograd has a tap for each weight of its transformed filter
+  int64_t depth = 1;                     ///< the steps of a tap's input, without those that paired weights add
+  DataType operand = DataType::float32;  ///< what the products take: or bfloat16, or int8 in one of its forms
   int64_t element_bytes = sizeof(float);
-  bool joins_row = false;     ///< a tap is a whole row of the filter, since its pixels lie side by side
-  int64_t planes = 1;         ///< a planar input's channels, and those of a depthwise group, have taps of their own
-  int64_t joined_groups = 1;  ///< narrow groups share a vector, with zeros for each other's channels
+  int64_t pixel_elements = 1;  ///< in a tap, from one pixel's channels to the next one's
+  int64_t tile_steps = 0;      ///< for AMX: the steps of a tile, which divide those of a tap
+  bool joins_row = false;      ///< a tap is a whole row of the filter, since its pixels lie side by side
+  int64_t planes = 1;          ///< a planar input's channels, and those of a depthwise group, have taps of their own
+  int64_t joined_groups = 1;   ///< narrow groups share a vector, with zeros for each other's channels
 
   WeightLayout(const ConvProblem& problem, const Choice& choice, const Machine& machine);
 
@@ -73,22 +93,18 @@ struct WeightLayout {
   int64_t widest() const { return panels.front().width; }
   int64_t bytes_before(int64_t column) const { return column * taps * steps * step_bytes; }
   int64_t panel_bytes() const { return bytes_before(columns()); }
-  int64_t bytes() const { return panel_bytes() + columns() * step_bytes; }
+  int64_t tap_bytes(const Panel& panel) const { return steps * panel.width * step_bytes; }
+  int64_t bytes() const { return panel_bytes() + (steps > depth ? depth + max_lanes : columns()) * step_bytes; }
 
   /// Each filter's value in its column.
   std::vector<float> by_column(const Tensor& values) const;
+
+ private:
+  void shape_taps(const ConvProblem& problem, const Choice& choice, const Machine& machine);
+  void shape_tiles(const ConvProblem& problem);
 };
 
-bool suits_sliding(const ConvProblem& problem, const Machine& machine);
-
-/// What a byte of weights costs in time: the part of its way from memory that prefetching does not hide.
-constexpr double byte_time = 0.1;
-
-/// A rough time, in vector multiply-adds, which only has to rank the choices for one problem.
-double estimated_cost(const ConvProblem& problem, const Choice& choice, const Machine& machine, double byte_price);
-/// The choices worth timing, the likeliest first.
-std::vector<Choice> shortlist(const ConvProblem& problem, const Machine& machine, double byte_price);
-/// Every choice that is correct for the problem.
-std::vector<Choice> all_choices(const ConvProblem& problem, const Machine& machine);
+/// Null for a problem that no sliding kernel takes.
+Slide slide_for(const ConvProblem& problem, const Machine& machine);
 
 }  // namespace kiln::cpu

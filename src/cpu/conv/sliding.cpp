@@ -10,25 +10,32 @@ class SlidingConv final : public ConvLayer {
  public:
   explicit SlidingConv(const ConvParts& parts)
       : ConvLayer(parts),
-        slide_(machine.kernels().slide(problem.x.kernel, problem.x.stride)),
+        slide_(slide_for(problem, machine)),
         sums_at_(scratch().add<float>(sliding_tile * layout.widest())) {
     const int64_t rows = problem.batch * problem.y.output;
     const int64_t row_bytes = problem.y.stride * problem.x.input * problem.channels * step_bytes;
     const int64_t fitting = (int64_t{parts.choice.block} << 10) / std::max<int64_t>(row_bytes, 1);
     bands_ = Split(rows, std::max<int64_t>(std::min(fitting, rows / (machine.threads * tasks_per_thread)), 1));
+    divide_work(bands_.parts, std::ssize(layout.panels));
   }
 
   std::string tactic() const override { return fmt::format("depthwise sliding {}x{}", bands_.size, layout.widest()); }
 
-  void run(const Workspace& workspace) const override {
-    share_out(workspace, bands_.parts, [&](int64_t band, int64_t panel, Worker& worker) {
-      for (int64_t i = 0; i < bands_.count(band); ++i) {
-        compute_row(workspace.bases, bands_.first(band) + i, layout.panels[panel], worker.scratch);
-      }
-    });
+  bool takes_rows() const override { return true; }
+
+  void run_rows(Bases bases, int64_t image, int64_t first, int64_t end, char* memory) const override {
+    for (const Panel& panel : layout.panels) {
+      for (int64_t row = first; row < end; ++row) compute_row(bases, image * problem.y.output + row, panel, memory);
+    }
   }
 
  private:
+  void run_part(Bases bases, int64_t band, int64_t panel, Worker& worker) const override {
+    for (int64_t i = 0; i < bands_.count(band); ++i) {
+      compute_row(bases, bands_.first(band) + i, layout.panels[panel], worker.scratch);
+    }
+  }
+
   /// `index` counts the output's rows through all images.
   SlidingRow row_at(Bases bases, int64_t index, const Panel& panel, char* memory) const {
     const ConvAxis& y = problem.y;
@@ -37,7 +44,7 @@ class SlidingConv final : public ConvLayer {
     const int64_t end = std::clamp(ceil_div(y.input - top, y.dilation), first, y.kernel);
     const int64_t start = first < end ? (top + first * y.dilation) * y.pitch : 0;
     const auto* weights = reinterpret_cast<const float*>(weights_at(layout.bytes_before(panel.column)));
-    return {.input = part_at<float>(input_at(bases, index / y.output * problem.batch_pitch + start + panel.channel), 0),
+    return {.input = input_at(bases, index / y.output * problem.batch_pitch + start + panel.channel),
             .row_pitch = y.dilation * y.pitch,
             .pixel_pitch = problem.x.pitch,
             .height = end - first,
@@ -78,6 +85,6 @@ class SlidingConv final : public ConvLayer {
 
 }  // namespace
 
-LayerPtr make_sliding_conv(const ConvParts& parts) { return std::make_shared<SlidingConv>(parts); }
+ConvLayerPtr make_sliding_conv(const ConvParts& parts) { return std::make_shared<SlidingConv>(parts); }
 
 }  // namespace kiln::cpu

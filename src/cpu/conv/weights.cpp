@@ -1,9 +1,11 @@
 #include "cpu/conv/weights.h"
 
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "base/hash.h"
+#include "base/narrow_floats.h"
 
 namespace kiln::cpu {
 namespace {
@@ -25,14 +27,21 @@ void pack_direct(const ConvProblem& problem, const WeightLayout& layout, const P
   }
   for (int64_t at = 0; at < group_channels * area; ++at) {
     const int64_t tap = (layout.planes > 1 ? at : at % area) / row_pixels;
-    const int64_t in_tap = layout.planes > 1 ? at % row_pixels : at % row_pixels * group_channels + at / area;
+    const int64_t in_tap = layout.planes > 1 ? at % row_pixels : at % row_pixels * layout.pixel_elements + at / area;
     for (int64_t column = 0; column < panel.count; ++column) {
       const From weight = weights[(panel.first + column) * group_channels * area + at];
       const uint64_t element = in_tap + first_channels[column];
       target[((tap * layout.steps + element / per_step) * panel.width + column) * per_step + element % per_step] =
-          weight;
+          static_cast<To>(weight);
       if constexpr (std::is_integral_v<From>) sums[column] += weight;
     }
+  }
+}
+
+void pack_dots(const ConvProblem& problem, const float* weights, float* packed) {
+  const int64_t area = problem.y.kernel * problem.x.kernel, size = area * problem.channels;
+  for (int64_t at = 0; at < problem.filters * size; ++at) {
+    packed[at / size * size + at % area * problem.channels + at % size / area] = weights[at];
   }
 }
 
@@ -85,10 +94,31 @@ void pack_winograd(const WinogradForm& form, const ConvProblem& problem, const W
   }
 }
 
-PackedWeights pack(const Tensor& weights, const ConvProblem& problem, const Choice& choice, const WeightLayout& layout,
-                   int threads) {
+/// For paired products: each channel's mean share in the size of a filter's weights.
+void find_factors(const Tensor& weights, const ConvProblem& problem, float* factors) {
+  constexpr float least_factor = 0x1p-40F;
+  const int64_t size = weights.count() / problem.filters, area = size / problem.channels;
+  std::vector<double> totals(size);
+  for (int64_t filter = 0; filter < problem.filters; ++filter) {
+    const float* row = weights.data<float>() + filter * size;
+    const double sum = std::transform_reduce(row, row + size, 0.0, std::plus(), [](float x) { return std::abs(x); });
+    if (sum == 0 || !std::isfinite(sum)) continue;
+    const double share = 1 / sum;
+    for (int64_t i = 0; i < size; ++i) totals[i] += std::abs(row[i]) * share;
+  }
+  for (int64_t channel = 0; channel < problem.channels; ++channel) {
+    const double total = std::accumulate(totals.data() + channel * area, totals.data() + (channel + 1) * area, 0.0);
+    const float factor = std::max(static_cast<float>(total / static_cast<double>(problem.filters)), least_factor);
+    factors[channel] = channel % negative_factor_period == 0 ? -factor : factor;
+  }
+}
+
+PackedWeights pack(const Tensor& weights, const ConvProblem& problem, const Choice& choice, const Machine& machine) {
   constexpr int64_t worth_threads = 1 << 19;
+  const WeightLayout layout(problem, choice, machine);
   std::shared_ptr<char> packed = allocate(layout.bytes());
+  auto* factors = part_at<float>(packed.get(), layout.panel_bytes());
+  if (choice.products == Products::paired) find_factors(weights, problem, factors);
   const auto pack_panel = [&](int64_t index) {
     const Panel& panel = layout.panels[index];
     if (choice.form != Choice::direct && problem.is_int8()) {
@@ -97,6 +127,10 @@ PackedWeights pack(const Tensor& weights, const ConvProblem& problem, const Choi
     } else if (choice.form != Choice::direct) {
       pack_winograd<float, float>(winograd_forms[choice.form], problem, layout, panel, weights.data<float>(),
                                   packed.get());
+    } else if (choice.products == Products::dots) {
+      pack_dots(problem, weights.data<float>(), part_at<float>(packed.get(), 0));
+    } else if (layout.operand == DataType::bfloat16) {
+      pack_direct<float, BFloat16>(problem, layout, panel, weights.data<float>(), packed.get());
     } else if (!problem.is_int8()) {
       pack_direct<float, float>(problem, layout, panel, weights.data<float>(), packed.get());
     } else if (layout.element_bytes == 1) {
@@ -106,8 +140,12 @@ PackedWeights pack(const Tensor& weights, const ConvProblem& problem, const Choi
     } else {
       pack_direct<int8_t, float>(problem, layout, panel, weights.data<int8_t>(), packed.get());
     }
+    for (int64_t tap = 0; choice.products == Products::paired && tap < layout.taps; ++tap) {
+      auto* first = part_at<float>(packed.get(), layout.bytes_before(panel.column) + tap * layout.tap_bytes(panel));
+      machine.isa.paired->balance_weights(first, layout.depth, panel.width, factors);
+    }
   };
-  parallel_for(std::ssize(layout.panels), pack_panel, layout.bytes() > worth_threads ? threads : 1);
+  parallel_for(std::ssize(layout.panels), pack_panel, layout.bytes() > worth_threads ? machine.threads : 1);
   return packed;
 }
 
@@ -115,15 +153,16 @@ PackedWeights pack(const Tensor& weights, const ConvProblem& problem, const Choi
 
 PackedWeights WeightStore::find_or_pack(const Tensor& weights, const ConvProblem& problem, const Choice& choice,
                                         const Machine& machine) {
-  const std::string key = fmt::format("{} {} {} {}", digest_of(weights.data(), weights.bytes()).hex(), problem.family(),
-                                      choice.form, choice.vectors);
+  const std::string key =
+      fmt::format("{} {} {} {} {}", digest_of(weights.data(), weights.bytes()).hex(), problem.family(), choice.form,
+                  static_cast<int>(choice.products), WeightLayout(problem, choice, machine).widest());
   const std::lock_guard lock(mutex_);
   if (PackedWeights packed = by_key_[key].lock()) return packed;
   if (by_key_.size() > 2 * size_after_sweep_) {
     std::erase_if(by_key_, [](const auto& entry) { return entry.second.expired(); });
     size_after_sweep_ = by_key_.size();
   }
-  PackedWeights packed = pack(weights, problem, choice, WeightLayout(problem, choice, machine), machine.threads);
+  PackedWeights packed = pack(weights, problem, choice, machine);
   by_key_[key] = packed;
   return packed;
 }

@@ -24,15 +24,21 @@ class WinogradConv final : public ConvLayer {
         size_(form_.products()),
         tiles_down_(ceil_div(problem.y.output, form_.outputs)),
         tiles_across_(ceil_div(problem.x.output, form_.outputs)),
-        blocks_(balanced_blocks(parts.choice.block)),
-        pitch_(round_up(layout.steps, machine.lanes())),
+        blocks_(winograd_split(problem.batch * tiles_down_ * tiles_across_, parts.choice, layout, machine)),
+        pitch_(round_up(layout.depth, machine.lanes())),
         input_stride_(spread(blocks_.size * pitch_)),
         sums_stride_(spread(blocks_.size * layout.widest())),
         padding_(allocate(pitch_ * step_bytes)),
+        terms_stride_(is_paired() ? 2 * round_up(blocks_.size, machine.lanes()) : 0),
+        terms_at_(scratch().add<float>(size_ * size_ * terms_stride_)),
         inputs_at_(scratch().add<float>(size_ * size_ * input_stride_)),
         sums_at_(scratch().add<float>(size_ * size_ * sums_stride_)),
         pixels_at_(scratch().add<float>(tiles_in_run * form_.outputs * form_.outputs * layout.widest())) {
     KILN_ASSERT(size_ <= max_products);
+    divide_work(blocks_.parts, std::ssize(layout.panels));
+    if (is_paired()) kernels_.multiply = machine.isa.paired->multiply;
+    if (problem.type == DataType::bfloat16)
+      kernels_.transform_input = machine.isa.bfloat16->winograd_input(parts.choice.form);
     if (problem.is_int8()) {
       std::memset(padding_.get(), parts.conv.input_zero, problem.channels);
       scale_ = layout.by_column(parts.conv.scale);
@@ -52,33 +58,20 @@ class WinogradConv final : public ConvLayer {
   }
 
   std::string tactic() const override {
-    return fmt::format("winograd F({0}x{0}) {1}x{2}", form_.outputs, blocks_.size, layout.widest());
-  }
-
-  void run(const Workspace& workspace) const override {
-    share_out(workspace, blocks_.parts, [&](int64_t block, int64_t panel, Worker& worker) {
-      if (worker.must_prepare(block)) transform_inputs(workspace.bases, block, worker.scratch);
-      multiply(workspace.bases, block, panel, worker.scratch);
-      transform_sums(workspace.bases, block, layout.panels[panel], worker.scratch);
-    });
+    return fmt::format("winograd F({0}x{0}) {1}x{2}{3}", form_.outputs, blocks_.size, layout.widest(),
+                       is_paired() ? " paired" : "");
   }
 
  private:
   static constexpr int64_t tiles_in_run = 4;
 
-  /// An odd number of cache lines apart, a tile's products fall in different sets of the cache.
-  static int64_t spread(int64_t floats) {
-    constexpr int64_t line = cache_line_bytes / step_bytes;
-    return (ceil_div(floats, line) | 1) * line;
-  }
+  static int64_t spread(int64_t floats) { return spread_bytes(floats * step_bytes) / step_bytes; }
 
-  /// Of about `wanted` tiles, and so many that every thread gets the same number of tasks.
-  Split balanced_blocks(int64_t wanted) const {
-    const int64_t tiles = problem.batch * tiles_down_ * tiles_across_;
-    const int64_t fewest_tiles = machine.kernels().tile_rows.by_vectors[layout.widest() / machine.lanes()];
-    int64_t count = std::max<int64_t>((tiles + wanted / 2) / wanted, 1);
-    while (count * std::ssize(layout.panels) % machine.threads != 0 && tiles / (count + 1) >= fewest_tiles) ++count;
-    return {tiles, ceil_div(tiles, count)};
+  void run_part(Bases bases, int64_t block, int64_t panel, Worker& worker) const override {
+    const bool is_new = worker.must_prepare(block);
+    if (is_new) transform_inputs(bases, block, worker.scratch);
+    multiply(bases, block, panel, is_new, worker.scratch);
+    transform_sums(bases, block, layout.panels[panel], worker.scratch);
   }
 
   Corner corner_of(int64_t tile) const {
@@ -125,8 +118,8 @@ class WinogradConv final : public ConvLayer {
   }
 
   /// The first product of each tap prefetches the next weights, unless they stay in the cache. The others prefetch the
-  /// next block.
-  void multiply(Bases bases, int64_t block, int64_t index, char* memory) const {
+  /// next block. A new block's rows are balanced right before their product, which finds them in the cache.
+  void multiply(Bases bases, int64_t block, int64_t index, bool is_new, char* memory) const {
     constexpr int64_t staying_bytes = 384 << 10;
     const Panel& panel = layout.panels[index];
     const bool streams_weights = layout.bytes() > staying_bytes;
@@ -136,24 +129,35 @@ class WinogradConv final : public ConvLayer {
     Product product{.rows = rows_.data(),
                     .row_count = static_cast<int>(blocks_.count(block)),
                     .taps = &only_tap,
-                    .steps = static_cast<int>(layout.steps),
+                    .steps = static_cast<int>(layout.depth),
                     .vectors = static_cast<int>(panel.width / machine.lanes()),
                     .pitch = panel.width};
-    const int64_t bytes = layout.steps * panel.width * step_bytes;
+    const int64_t bytes = layout.tap_bytes(panel);
     int64_t weights = layout.bytes_before(panel.column);
-    for (const std::vector<int64_t>& products : products_by_tap_) {
+    for (const std::vector<int64_t>& places : products_by_tap_) {
       product.weights = weights_at(weights);
       weights = weights + bytes == layout.panel_bytes() ? 0 : weights + bytes;
 
-      for (const int64_t at : products) {
-        if (streams_weights && at == products.front()) {
+      for (const int64_t at : places) {
+        if (streams_weights && at == places.front()) {
           fetch_during(product, weights_at(weights), bytes);
         } else if (block + 1 < blocks_.parts) {
           fetch_input(product, bases, block + 1, piece++, pieces * std::ssize(layout.panels));
         } else {
           fetch_during(product, memory, 0);
         }
-        product.input = part_at<float>(memory, inputs_at_) + at * input_stride_;
+        float* inputs = part_at<float>(memory, inputs_at_) + at * input_stride_;
+        float* terms = part_at<float>(memory, terms_at_) + at * terms_stride_;
+        if (is_paired() && is_new) {
+          balance({.from = inputs,
+                   .from_pitch = pitch_,
+                   .to = inputs,
+                   .to_pitch = pitch_,
+                   .rows = product.row_count,
+                   .terms = terms});
+        }
+        product.input = inputs;
+        product.row_terms = terms;
         product.sums = part_at<float>(memory, sums_at_) + at * sums_stride_;
         kernels_.multiply(product);
       }
@@ -200,7 +204,8 @@ class WinogradConv final : public ConvLayer {
   int64_t pitch_;                       ///< steps from one tile's transformed input to the next one's
   int64_t input_stride_, sums_stride_;  ///< steps from one product to the next
   std::shared_ptr<char> padding_;       ///< one pixel
-  int64_t inputs_at_, sums_at_, pixels_at_;
+  int64_t terms_stride_;
+  int64_t terms_at_, inputs_at_, sums_at_, pixels_at_;
   std::vector<int32_t> rows_, starts_;
   std::vector<float> scale_;
   std::vector<int64_t> inner_offsets_;
@@ -209,6 +214,6 @@ class WinogradConv final : public ConvLayer {
 
 }  // namespace
 
-LayerPtr make_winograd_conv(const ConvParts& parts) { return std::make_shared<WinogradConv>(parts); }
+ConvLayerPtr make_winograd_conv(const ConvParts& parts) { return std::make_shared<WinogradConv>(parts); }
 
 }  // namespace kiln::cpu

@@ -61,7 +61,7 @@ class Matcher {
     PostOps& post_ops = matched.post_ops;
     int at = static_cast<int>(code_.size()) - 1;
     post_ops.type = stacks_[0].type;
-    if (post_ops.type != DataType::float32 && post_ops.type != DataType::int8) return false;
+    if (!holds_features(post_ops.type) && post_ops.type != DataType::int8) return false;
     if (applies(code_[at], ScalarOp::quantize) && tabulated_[at].origin == at) {
       post_ops.zero = code_[at].function.alpha;
       at = code_[at].args[0];
@@ -69,6 +69,16 @@ class Matcher {
     if (applies(code_[at], ScalarOp::relu) && code_[code_[at].args[0]].kind != Kind::sum) {
       post_ops.relu = true;
       at = code_[at].args[0];
+    }
+
+    if (is_activation(at) && holds_features(post_ops.type)) {
+      const Linear& inner = linear_[code_[at].args[0]];
+      post_ops.activates_late = inner.residual != none && holds_features(stacks_[inner.residual].type) &&
+                                inner.base != none && code_[inner.base].kind == Kind::sum;
+      if (post_ops.activates_late) {
+        post_ops.activation = code_[at].function;
+        at = code_[at].args[0];
+      }
     }
 
     Linear outer = linear_[at];
@@ -92,8 +102,7 @@ class Matcher {
       post_ops.residual_type = stacks_[outer.residual].type;
     }
 
-    if (code_[at].kind == Kind::apply && operand_count(code_[at].function.op) == 1 &&
-        code_[at].type == DataType::float32) {
+    if (is_activation(at)) {
       post_ops.activation = code_[at].function;
       at = code_[at].args[0];
     }
@@ -101,6 +110,11 @@ class Matcher {
   }
 
  private:
+  bool is_activation(int at) const {
+    return code_[at].kind == Kind::apply && operand_count(code_[at].function.op) == 1 &&
+           code_[at].type == DataType::float32;
+  }
+
   Linear constant(Values values) const { return {none, none, zeros_, zeros_, std::move(values)}; }
 
   std::optional<Linear> loaded(int index) const {
@@ -115,8 +129,7 @@ class Matcher {
       for (int64_t i = 0; i < stack.extent.columns; ++i) values[i] = first[i * stack.column_stride];
       return constant(values);
     }
-    if (stack.column_stride != 1 || (stack.type != DataType::float32 && stack.type != DataType::int8))
-      return std::nullopt;
+    if (stack.column_stride != 1 || (!holds_features(stack.type) && stack.type != DataType::int8)) return std::nullopt;
     return Linear{none, index, zeros_, ones_, zeros_};
   }
 
@@ -193,10 +206,16 @@ class Matcher {
 }  // namespace
 
 std::shared_ptr<const MatchedPostOps> match_post_ops(const Plan& plan, const std::vector<Instruction>& code,
-                                                     const std::vector<MatrixStack>& stacks, const Kernels& kernels) {
+                                                     const std::vector<MatrixStack>& stacks, const Isa& isa) {
   auto matched = std::make_shared<MatchedPostOps>();
   if (stacks[0].column_stride != 1 || !Matcher(plan, code, stacks).match(*matched)) return nullptr;
-  matched->finish = kernels.finish(matched->post_ops);
+  const PostOps& post_ops = matched->post_ops;
+  if (post_ops.type != DataType::bfloat16 && post_ops.residual_type != DataType::bfloat16) {
+    matched->finish = isa.kernels->finish(post_ops);
+  } else if (isa.bfloat16 != nullptr && post_ops.table == nullptr && holds_features(post_ops.type) &&
+             holds_features(post_ops.residual_type)) {
+    matched->finish = isa.bfloat16->finish(post_ops);
+  }
   return matched->finish != nullptr ? matched : nullptr;
 }
 

@@ -18,6 +18,6 @@ struct MatchedPostOps {
 
 /// Null where the code is not made of PostOps. `stacks` are as for Program, with a channel in each column.
 std::shared_ptr<const MatchedPostOps> match_post_ops(const Plan& plan, const std::vector<Instruction>& code,
-                                                     const std::vector<MatrixStack>& stacks, const Kernels& kernels);
+                                                     const std::vector<MatrixStack>& stacks, const Isa& isa);
 
 }  // namespace kiln::cpu

@@ -56,15 +56,11 @@ void put(char* values, DataType type, int64_t index, double value) {
   reinterpret_cast<float*>(values)[index] = static_cast<float>(value);
 }
 
-/// What a register holds for an element that Kernels::copy does not take.
-template <class T>
-using Held = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
-
-/// Calls `visit` with each element of a matrix of such elements, and its place in a register.
+/// Calls `visit` with each element of a matrix that Kernels::copy does not take, and its place in a register.
 template <class Visit>
 void for_each_element(const Matrix& matrix, Extent extent, const Visit& visit) {
   visit_type(matrix.type, [&]<class T>(T) {
-    if constexpr ((std::is_integral_v<T> && sizeof(T) > 1) || std::is_same_v<T, BFloat16>) {
+    if constexpr (std::is_integral_v<T> && sizeof(T) > 1) {
       for (int64_t row = 0; row < extent.rows; ++row) {
         T* line = static_cast<T*>(matrix.data) + row * matrix.row_stride;
         for (int64_t i = 0; i < extent.columns; ++i) visit(line[i * matrix.column_stride], row * extent.columns + i);
@@ -142,14 +138,14 @@ char* Program::values(int index, char* scratch) const {
 void Program::load(const Matrix& from, Extent extent, char* to) const {
   if (fits_floats(from.type)) return kernels_->copy(from, float_matrix(part_at<float>(to, 0), extent.columns), extent);
   for_each_element(from, extent, [&]<class T>(T element, int64_t at) {
-    part_at<Held<T>>(to, 0)[at] = static_cast<Held<T>>(element);
+    part_at<int64_t>(to, 0)[at] = static_cast<int64_t>(element);
   });
 }
 
 void Program::store(char* from, Extent extent, const Matrix& to) const {
   if (fits_floats(to.type)) return kernels_->copy(float_matrix(part_at<float>(from, 0), extent.columns), to, extent);
   for_each_element(to, extent,
-                   [&]<class T>(T& element, int64_t at) { element = static_cast<T>(part_at<Held<T>>(from, 0)[at]); });
+                   [&]<class T>(T& element, int64_t at) { element = static_cast<T>(part_at<int64_t>(from, 0)[at]); });
 }
 
 void Program::apply_each(const Register& result, int64_t count, char* scratch) const {

@@ -6,9 +6,9 @@ namespace kiln::cpu::KILN_ISA {
 namespace {
 
 /// The last of the Vectors holds `count` channels.
-template <class T, int Vectors>
+template <class From, class To, int Vectors>
 KILN_INLINE void blend_vectors(const Blend& blend, int64_t channel, int count, int64_t stride) {
-  const T* source = static_cast<const T*>(blend.source) + channel * stride;
+  const From* source = static_cast<const From*>(blend.source) + channel * stride;
   const auto width = [&](int v) KILN_LAMBDA { return v == Vectors - 1 ? count : lanes; };
   const auto tap_vector = [&](int64_t tap, int v) KILN_LAMBDA {
     return load_strided(source + blend.offsets[tap] + v * lanes * stride, stride, width(v));
@@ -29,27 +29,41 @@ KILN_INLINE void blend_vectors(const Blend& blend, int64_t channel, int count, i
     }
   }
   unroll<Vectors>([&](int v) KILN_LAMBDA {
-    T* target = static_cast<T*>(blend.target) + (channel + v * lanes) * blend.target_stride;
+    To* target = static_cast<To*>(blend.target) + (channel + v * lanes) * blend.target_stride;
     store_strided(target, blend.target_stride, results[v], width(v));
   });
 }
 
-template <class T>
-void blend_typed(const Blend& blend) {
+template <class From, class To = From>
+void blend_typed(Blend blend) {
   constexpr int chains = 4;  // enough independent sums to hide an operation's latency
-  int64_t channel = 0;
-  for (; blend.source_stride == 1 && channel + chains * lanes <= blend.channels; channel += chains * lanes) {
-    blend_vectors<T, chains>(blend, channel, lanes, 1);
-  }
-  for (; channel < blend.channels; channel += lanes) {
-    blend_vectors<T, 1>(blend, channel, lanes_for(blend.channels - channel), blend.source_stride);
+  for (int64_t pixel = 0; pixel < blend.pixels; ++pixel) {
+    int64_t channel = 0;
+    const auto take_whole = [&](auto vectors) KILN_LAMBDA {
+      for (; blend.source_stride == 1 && channel + vectors * lanes <= blend.channels; channel += vectors * lanes) {
+        blend_vectors<From, To, vectors.value>(blend, channel, lanes, 1);
+      }
+    };
+    take_whole(Index<chains>{});
+    take_whole(Index<1>{});
+    for (; channel < blend.channels; channel += lanes) {
+      blend_vectors<From, To, 1>(blend, channel, lanes_for(blend.channels - channel), blend.source_stride);
+    }
+    blend.source = static_cast<const From*>(blend.source) + blend.source_step;
+    blend.target = static_cast<To*>(blend.target) + blend.target_step;
   }
 }
 
 }  // namespace
 
 void blend_pixel(const Blend& blend) {
-  if (blend.type == DataType::float32) return blend_typed<float>(blend);
+  const bool gives_floats = blend.target_type == DataType::float32;
+  if (blend.type == DataType::float32) {
+    return gives_floats ? blend_typed<float>(blend) : blend_typed<float, BFloatBits>(blend);
+  }
+  if (blend.type == DataType::bfloat16) {
+    return gives_floats ? blend_typed<BFloatBits, float>(blend) : blend_typed<BFloatBits>(blend);
+  }
   if (blend.type == DataType::int8) return blend_typed<int8_t>(blend);
   blend_typed<uint8_t>(blend);
 }

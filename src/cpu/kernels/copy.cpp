@@ -102,6 +102,8 @@ void copy_matrix(const Matrix& from, const Matrix& to, Extent extent) {
       return copy_with_floats<float>(from, to, extent);
     case DataType::float16:
       return copy_with_floats<HalfBits>(from, to, extent);
+    case DataType::bfloat16:
+      return copy_with_floats<BFloatBits>(from, to, extent);
     case DataType::int8:
       return copy_with_floats<int8_t>(from, to, extent);
     default:

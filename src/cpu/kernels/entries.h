@@ -7,6 +7,7 @@ namespace kiln::cpu::KILN_ISA {
 
 void multiply_floats(const Product& product);
 void multiply_depthwise(const Product& product);
+void multiply_dots(const Product& product);
 Slide find_slide(int64_t width, int64_t stride);
 Finish find_finish(const PostOps& post_ops);
 VectorFunction find_vector_function(ScalarOp op);

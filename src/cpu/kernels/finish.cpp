@@ -1,3 +1,4 @@
+#include "cpu/kernels/affine_vector.h"
 #include "cpu/kernels/entries.h"
 #include "cpu/simd/math.h"
 
@@ -5,19 +6,7 @@ namespace kiln::cpu::KILN_ISA {
 namespace {
 
 /// The post-ops that a loop is compiled with. A post-op that is compiled in may still be absent.
-enum class Reach { activation, floats, everything };
-
-/// One vector's channels of an Affine.
-struct AffineVector {
-  Floats scale = splat(1), shift = {};
-
-  KILN_INLINE AffineVector(const Affine& affine, int64_t channel) {
-    if (affine.scale == nullptr) return;
-    scale = load(affine.scale + channel);
-    shift = load(affine.shift + channel);
-  }
-  KILN_INLINE Floats operator()(Floats x) const { return fma(x, scale, shift); }
-};
+enum class Reach { activation, floats, late_activation, everything };
 
 /// What `quantize` gives, less `zero` and before the rounding, which is left to the conversion that follows.
 KILN_INLINE Floats saturate(Floats x, float zero, float lowest) {
@@ -35,9 +24,14 @@ KILN_INLINE void finish_column(const PostOps& post_ops, const FinishBlock& block
   const float* sums = block.sums + column;
   const char* residual = block.residual;
   char* target = block.target;
+  const auto activate = [&](Floats x) KILN_LAMBDA {
+    return unary<Activation>(x, post_ops.activation.alpha, post_ops.activation.beta);
+  };
+  const int64_t next_panel = (block.channels + column) * step_bytes;
 
   for (int64_t left = block.pixels; left > 0; --left, sums += block.sums_pitch, target += block.target_pitch) {
-    Floats x = unary<Activation>(load(sums), post_ops.activation.alpha, post_ops.activation.beta);
+    Floats x = load(sums);
+    if constexpr (Compiled != Reach::late_activation) x = activate(x);
     if (has_bytes && post_ops.table != nullptr) {
       const Ints entry = nearest(saturate(before_table(x), post_ops.table_zero, 0));
       x = look_up(*post_ops.table, entry + static_cast<int32_t>(post_ops.table_zero));
@@ -49,8 +43,14 @@ KILN_INLINE void finish_column(const PostOps& post_ops, const FinishBlock& block
         x = fma(is_bytes ? load(reinterpret_cast<const int8_t*>(residual) + column, count)
                          : load(reinterpret_cast<const float*>(residual) + column, count),
                 residual_scale, x);
+        if constexpr (!has_bytes) {
+          // The processor does not foresee that the next panel will go over the same pixels.
+          __builtin_prefetch(residual + next_panel, 0, 2);
+          __builtin_prefetch(target + next_panel, 0, 2);
+        }
         residual += block.residual_pitch;
       }
+      if constexpr (Compiled == Reach::late_activation) x = activate(x);
       if (post_ops.relu) x = max(Floats{}, x);
     }
     if (has_bytes && post_ops.type == DataType::int8) {
@@ -108,6 +108,7 @@ KILN_INTERLEAVED void finish_as_bytes(const PostOps& __restrict post_ops, const 
 
 template <ScalarOp Activation>
 Finish shortest_finish(const PostOps& post_ops) {
+  if (post_ops.activates_late) return finish<Activation, Reach::late_activation>;
   if (post_ops.type == DataType::int8 && post_ops.table == nullptr && post_ops.residual_scale == nullptr &&
       !post_ops.relu) {
     return finish_as_bytes<Activation>;
@@ -122,10 +123,9 @@ Finish shortest_finish(const PostOps& post_ops) {
 }  // namespace
 
 Finish find_finish(const PostOps& post_ops) {
-  using enum ScalarOp;
   Finish found = nullptr;
-  visit_op<cast, relu, leaky_relu, clip, sigmoid, silu, mish, hard_swish>(
-      post_ops.activation.op, [&](auto op) { found = shortest_finish<static_cast<ScalarOp>(op.value)>(post_ops); });
+  visit_activation(post_ops.activation.op,
+                   [&](auto op) { found = shortest_finish<static_cast<ScalarOp>(op.value)>(post_ops); });
   return found;
 }
 

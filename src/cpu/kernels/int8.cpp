@@ -22,6 +22,59 @@ struct WholeArithmetic : Int8Arithmetic {
   static KILN_INLINE Ints result(const Product& /*product*/, Ints sum, int /*column*/) { return sum; }
 };
 
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+/// Arm's i8mm multiplies two rows by two columns, over two steps. The weights are laid out as for dot products.
+struct Int8Tile {
+  static constexpr TileRows most_rows = {{0, 8, 8, 6, 4}};
+
+  template <int Rows, int Vectors>
+  static KILN_INLINE const char* run(const Product& product, int first_row, const char* ahead) {
+    constexpr int pairs = (Rows + 1) / 2;
+    const char* rows[Rows];
+    find_rows(product, first_row, rows);
+    Ints squares[pairs][Vectors][2] = {};
+    const auto* weights = static_cast<const Ints*>(product.weights);
+    const auto take = [&](int64_t at, auto steps) KILN_LAMBDA {
+      using Factors = std::conditional_t<decltype(steps)::value == 2, uint64_t, uint32_t>;
+      int8x16_t inputs[pairs];
+      unroll<pairs>([&](int p) KILN_LAMBDA {
+        const auto row = [&](int r) KILN_LAMBDA { return vcreate_s8(load_as<Factors>(rows[least(r, Rows - 1)] + at)); };
+        inputs[p] = vcombine_s8(row(2 * p), row(2 * p + 1));
+      });
+      unroll<Vectors>([&](int v) KILN_LAMBDA {
+        const Ints second = steps == 2 ? weights[Vectors + v] : Ints{};
+        const int8x16_t left = vreinterpretq_s8_s32(vzip1q_s32(weights[v], second));
+        const int8x16_t right = vreinterpretq_s8_s32(vzip2q_s32(weights[v], second));
+        unroll<pairs>([&](int p) KILN_LAMBDA {
+          squares[p][v][0] = vmmlaq_s32(squares[p][v][0], inputs[p], left);
+          squares[p][v][1] = vmmlaq_s32(squares[p][v][1], inputs[p], right);
+        });
+      });
+      weights += steps * Vectors;
+    };
+    for (int tap = 0; tap < product.tap_count; ++tap) {
+      int64_t at = product.taps[tap];
+      for (int left = product.steps / 2; left > 0; --left, at += 2 * step_bytes) {
+        __builtin_prefetch(ahead += 2 * int64_t{product.ahead_step}, 0, 2);
+        take(at, Index<2>{});
+      }
+      if (product.steps % 2 != 0) take(at, Index<1>{});
+    }
+
+    store_tile<Rows, Vectors>(product, first_row, [&](int r, int v) KILN_LAMBDA {
+      const int64x2_t left = vreinterpretq_s64_s32(squares[r / 2][v][0]);
+      const int64x2_t right = vreinterpretq_s64_s32(squares[r / 2][v][1]);
+      Ints sum = vreinterpretq_s32_s64(r % 2 == 0 ? vzip1q_s64(left, right) : vzip2q_s64(left, right));
+      if (product.start != nullptr) sum += start_of<Ints>(product, first_row + r, v);
+      return Int8Arithmetic::result(product, sum, v * lanes);
+    });
+    return ahead;
+  }
+};
+#else
+using Int8Tile = PlainTile<Int8Arithmetic>;
+#endif
+
 constexpr int64_t element_bytes = int8_form == Int8Form::words ? 2 : 1;
 
 template <class T, int Count>
@@ -82,14 +135,15 @@ constexpr bool multiplies_any_words = int8_form == Int8Form::words;
 
 template <bool Exists>
 constexpr decltype(Int8Kernels::winograd) winograd_finder() {
-  if constexpr (Exists) return [](int form) { return find_transforms<WordNumbers>(form, multiply<WholeArithmetic>); };
+  if constexpr (Exists)
+    return [](int form) { return find_transforms<WordNumbers>(form, multiply<PlainTile<WholeArithmetic>>); };
   return nullptr;
 }
 
 }  // namespace
 
 extern const Int8Kernels int8_kernels = {.form = int8_form,
-                                         .multiply = multiply<Int8Arithmetic>,
+                                         .multiply = multiply<Int8Tile>,
                                          .prepare = prepare,
                                          .winograd = winograd_finder<multiplies_any_words>()};
 

@@ -23,7 +23,8 @@ enum class Int8Form : uint8_t {
 
 struct Finishing;
 
-/// Rows of input times a panel of weights. The depth goes in steps of four bytes: a float, two words or four bytes.
+/// Rows of input times a panel of weights. The depth goes in steps of four bytes: a float, two words, two bfloat16 or
+/// four bytes.
 struct Product {
   const void* input = nullptr;
   const int32_t* rows = nullptr;  ///< where each row starts, in bytes
@@ -38,11 +39,14 @@ struct Product {
   const float* scale = nullptr;   ///< for int8: each column's exact sum is scaled, and then biased
   const float* bias = nullptr;
   float* sums = nullptr;
-  int64_t pitch = 0;               ///< floats from one row of sums to the next
-  float least = no_least;          ///< the sums are stored as no less
-  const char* ahead = nullptr;     ///< memory to bring into the cache meanwhile
-  int ahead_step = 0;              ///< bytes of it for each step of each tile
-  Finishing* finishing = nullptr;  ///< if set, each tile leaves its sums in the first rows, and is finished at once
+  int64_t pitch = 0;                   ///< floats from one row of sums to the next
+  float least = no_least;              ///< the sums are stored as no less
+  const char* ahead = nullptr;         ///< memory to bring into the cache meanwhile
+  int ahead_step = 0;                  ///< bytes of it for each step of each tile
+  Finishing* finishing = nullptr;      ///< if set, each tile leaves its sums in the first rows, and is finished at once
+  int filters = 0;                     ///< for dot products
+  const float* row_terms = nullptr;    ///< for paired products: see BalancedRows
+  const char* next_weights = nullptr;  ///< for paired products: a panel of this one's size to bring into the cache
 };
 using Multiply = void (*)(const Product&);
 
@@ -69,15 +73,16 @@ struct Affine {
 
 /// The post-ops that most epilogues consist of, in their order. Each may be absent.
 struct PostOps {
-  ScalarFunction activation;  ///< `cast` for none
-  Affine before_table;        ///< then rounded, saturated and looked up
+  ScalarFunction activation;    ///< `cast` for none
+  bool activates_late = false;  ///< after the residual. Then no byte is involved
+  Affine before_table;          ///< then rounded, saturated and looked up
   const ByteTable* table = nullptr;
   float table_zero = 0;  ///< the entry that 0 takes
   Affine affine;
   const float* residual_scale = nullptr;  ///< for each channel; null for no residual
   DataType residual_type = DataType::float32;
   bool relu = false;
-  DataType type = DataType::float32;  ///< or int8, which is rounded, shifted by `zero` and saturated
+  DataType type = DataType::float32;  ///< or bfloat16; or int8, which is rounded, shifted by `zero` and saturated
   float zero = 0;
 };
 
@@ -104,9 +109,9 @@ struct Finishing {
 
 constexpr int sliding_tile = 8;  ///< output pixels
 
-/// The input of one output row of a depthwise filter, for one panel of channels. Pitches count floats.
+/// The input of one output row of a depthwise filter, for one panel of channels. Pitches count elements.
 struct SlidingRow {
-  const float* input = nullptr;  ///< the first pixel of the first row that is no padding
+  const void* input = nullptr;  ///< the first pixel of the first row that is no padding
   int64_t row_pitch = 0, pixel_pitch = 0;
   int64_t height = 0, width = 0, channels = 0;
   const float* weights = nullptr;  ///< [height][filter's width][channels in whole vectors]
@@ -118,7 +123,7 @@ struct SlidingRow {
 /// Sums up the tile whose first window starts at pixel `left`, which may be padding.
 using Slide = void (*)(const SlidingRow&, int64_t left);
 
-/// Rows and columns of float32, float16 or one-byte elements. Strides count elements.
+/// Rows and columns of float32, float16, bfloat16 or one-byte elements. Strides count elements.
 struct Matrix {
   void* data = nullptr;
   DataType type = DataType::float32;
@@ -147,7 +152,7 @@ struct Lines {
 
 /// One query's scores for a block of keys, in a softmax that goes on from block to block.
 struct SoftmaxBlock {
-  float* scores = nullptr;  ///< become exp(scale * score + bias - top)
+  float* scores = nullptr;  ///< become exp(scale * score + bias - top), and 0 up to the end of their last vector
   int64_t keys = 0;
   float scale = 1;
   const float* bias = nullptr;
@@ -156,9 +161,10 @@ struct SoftmaxBlock {
   int64_t width = 0;
 };
 
-/// One pixel as the weighted sum, or the maximum, of some others. Offsets and strides count elements.
+/// A pixel as the weighted sum, or the maximum, of some others. Offsets and strides count elements.
 struct Blend {
-  DataType type = DataType::float32;  ///< or a byte
+  DataType type = DataType::float32;         ///< or bfloat16, or a byte
+  DataType target_type = DataType::float32;  ///< likewise, and a byte only if it is the source's
   const void* source = nullptr;
   int64_t source_stride = 1;
   const int64_t* offsets = nullptr;
@@ -167,11 +173,13 @@ struct Blend {
   void* target = nullptr;
   int64_t target_stride = 1;
   int64_t channels = 0;
+  int64_t pixels = 1;  ///< further ones have the same taps, so many steps on
+  int64_t source_step = 0, target_step = 0;
 };
 
 /// A tile of channels-last pixels, and the same tile as Winograd's products see it. Strides count four bytes.
 struct WinogradTile {
-  void* pixels = nullptr;                    ///< floats, or int8 on the way in
+  void* pixels = nullptr;                    ///< floats, or on the way in bfloat16 or int8
   const int64_t* offsets = nullptr;          ///< on the way in: where each pixel is, in bytes, row by row
   int64_t row_stride = 0, pixel_stride = 0;  ///< on the way out
   float* products = nullptr;
@@ -182,10 +190,12 @@ struct WinogradTile {
   const float* scale = nullptr;
 };
 
+using Transform = void (*)(const WinogradTile&);
+
 struct WinogradKernels {
-  void (*transform_input)(const WinogradTile&);
+  Transform transform_input;
   Multiply multiply;
-  void (*transform_output)(const WinogradTile&);
+  Transform transform_output;
 };
 
 struct Kernels {
@@ -194,6 +204,9 @@ struct Kernels {
   Multiply multiply;
   /// Each column has its own input: a step is a whole panel's worth of floats, and there is one for each tap.
   Multiply multiply_depthwise;
+  /// For fewer filters than lanes: the vectors lie along the depth, which fills them, and the weights are
+  /// [filter][tap][step]. The sums are one vector wide.
+  Multiply multiply_dots;
   /// Null for a filter that has no such kernel.
   Slide (*slide)(int64_t width, int64_t stride);
   /// Null for an activation that has no such kernel.
@@ -215,6 +228,76 @@ struct Int8Kernels {
   void (*prepare)(const Matrix& from, const Matrix& to, Extent extent);
   /// Null unless whole words are multiplied. Takes the forms that have whole points.
   WinogradKernels (*winograd)(int form);
+};
+
+/// For activations in bfloat16. The members are as in Kernels.
+struct BFloatKernels {
+  Multiply multiply;
+  Slide (*slide)(int64_t width, int64_t stride);
+  /// Where the residual or the result is bfloat16, and neither is a byte.
+  Finish (*finish)(const PostOps&);
+  Transform (*winograd_input)(int form);
+};
+
+/// Rows to make ready for paired products: see paired.cpp. Pitches count floats.
+struct BalancedRows {
+  const float* from = nullptr;
+  int64_t from_pitch = 0;
+  float* to = nullptr;  ///< takes whole vectors, and may be `from`
+  int64_t to_pitch = 0;
+  int64_t rows = 0, depth = 0;
+  const float* factors = nullptr;  ///< for each place of the depth
+  float* terms = nullptr;          ///< two for each row, and room for whole vectors of rows
+};
+
+/// The factor of every so many steps is negative, so that the products of inputs that are all positive cancel.
+constexpr int64_t negative_factor_period = 6;
+/// The steps that follow a panel of paired weights, and hold each column's two terms.
+constexpr int64_t paired_extra_steps = 2;
+
+struct PairedKernels {
+  TileRows tile_rows;
+  void (*balance_rows)(const BalancedRows&);
+  /// Takes a panel as for plain products, in place. `factors` are those of the rows.
+  void (*balance_weights)(float* panel, int64_t depth, int64_t width, const float* factors);
+  /// Adds to each step's factor its sizes in the panel's first `count` columns, relative to each column's largest.
+  void (*add_to_factors)(const float* panel, int64_t depth, int64_t width, int64_t count, float* factors);
+  /// Takes one tap, at offset 0.
+  Multiply multiply;
+};
+
+/// An AMX tile register holds 16 rows of 16 steps.
+constexpr int tile_side = 16;
+
+/// Rows of memory to bring into the cache.
+struct Ahead {
+  const char* start = nullptr;
+  int64_t pitch = 0, rows = 0, bytes = 0;
+};
+
+/// One or two tiles of evenly spaced rows, times a panel of weights that is one or two tiles wide.
+struct TileProduct {
+  const char* input = nullptr;
+  int64_t input_pitch = 0;  ///< bytes
+  int row_tiles = 0, column_tiles = 0;
+  const int32_t* offsets = nullptr;  ///< where each tile's share of the depth starts within a row, in bytes
+  int depth_tiles = 0;
+  int steps = 0;                  ///< of each of those, as configured
+  const char* weights = nullptr;  ///< as in a Product, and so are the next five. `start` is one row
+  const void* start = nullptr;
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  float* sums = nullptr;
+  int64_t pitch = 0;
+  Ahead ahead[3];
+};
+
+struct TileKernels {
+  /// Shapes this thread's tile registers, until release().
+  void (*configure)(int steps);
+  void (*multiply_int8)(const TileProduct&);  ///< of signed bytes
+  void (*multiply_bfloat16)(const TileProduct&);
+  void (*release)();
 };
 
 }  // namespace kiln::cpu

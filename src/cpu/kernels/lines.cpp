@@ -28,13 +28,10 @@ KILN_INLINE Floats fold(const Lines& lines, float identity, const Combine& combi
   }
   if (lines.interleaved) return total;
   if (whole < count) {
-    Ints lane = {};
-    unroll<lanes>([&](int i) KILN_LAMBDA { lane[i] = i; });
     const Floats last = term(load(lines.data + whole), whole);
-    total = combine(total, lane < static_cast<int32_t>(count - whole) ? last : splat(identity));
+    total = combine(total, lane_numbers() < lanes_for(count - whole) ? last : splat(identity));
   }
-  for (int width = lanes; width > 1; width /= 2) total = combine(zip_low(total, total), zip_high(total, total));
-  return total;
+  return across_lanes(total, combine);
 }
 
 template <class Change>
@@ -83,18 +80,32 @@ void normalize(const Lines& lines) {
 
 }  // namespace
 
-void advance_softmax(const SoftmaxBlock& block) {
-  const Lines scores{.data = block.scores, .length = block.keys};
-  for (int64_t at = 0; at < block.keys; at += lanes) {
-    store(block.scores + at,
-          fma(load(block.scores + at), splat(block.scale), block.bias != nullptr ? load(block.bias + at) : Floats{}));
-  }
-  const Floats top = larger(max_of(scores), splat(*block.top));
+void advance_softmax(const SoftmaxBlock& given) {
+  const SoftmaxBlock block = given;
+  // A NaN need not reach the top, since its own exponential spoils the total.
+  Floats top = splat(*block.top);
+  const auto scaled = [&](int64_t at) KILN_LAMBDA {
+    return fma(load(block.scores + at), splat(block.scale), block.bias != nullptr ? load(block.bias + at) : Floats{});
+  };
+  const auto keep = [&](int64_t at, Floats x) KILN_LAMBDA {
+    store(block.scores + at, x);
+    top = max(top, x);
+  };
+  int64_t end = 0;
+  for (; end + lanes <= block.keys; end += lanes) keep(end, scaled(end));
+  if (end < block.keys) keep(end, lane_numbers() < lanes_for(block.keys - end) ? scaled(end) : splat(-infinity));
+  top = across_lanes(top, larger);
+
   const Floats base = top == -infinity ? Floats{} : top;  // keys that are not masked may follow
+  Floats total = {};
+  for (int64_t at = 0; at < block.keys; at += lanes) {
+    const Floats weight = exp(load(block.scores + at) - base);
+    store(block.scores + at, weight);
+    total += weight;
+  }
   const Floats factor = exp(*block.top - base);
-  change_each(scores, [&](Floats x) KILN_LAMBDA { return exp(x - base); });
   change_each({.data = block.sums, .length = block.width}, [&](Floats x) KILN_LAMBDA { return x * factor; });
-  *block.total = *block.total * factor[0] + sum_of(scores)[0];
+  *block.total = *block.total * factor[0] + across_lanes(total, plus)[0];
   *block.top = top[0];
 }
 

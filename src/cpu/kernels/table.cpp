@@ -8,6 +8,7 @@ extern const Kernels kernels = {
     .tile_rows = tile_rows,
     .multiply = multiply_floats,
     .multiply_depthwise = multiply_depthwise,
+    .multiply_dots = multiply_dots,
     .slide = find_slide,
     .finish = find_finish,
     .vector_function = find_vector_function,

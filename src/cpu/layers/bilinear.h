@@ -21,7 +21,7 @@ void for_each_bilinear_tap(const GridSample& op, const MatrixStack& picture, flo
     const auto extent = static_cast<float>(size);
     const float pixel = op.align_corners ? (coordinate + 1) / 2 * (extent - 1) : ((coordinate + 1) * extent - 1) / 2;
     const float near = std::isnan(pixel) ? -1 : std::clamp(pixel, -1.F, extent);
-    const float below = std::floor(near);
+    const float below = near < 0 ? -1 : static_cast<float>(static_cast<int64_t>(near));
     const auto tap = [&](int64_t at, float weight) {
       const int64_t inside = std::clamp<int64_t>(at, 0, size - 1);
       return Tap{inside * stride, op.padding == GridSample::Padding::zeros && inside != at ? 0 : weight};

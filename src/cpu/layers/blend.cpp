@@ -54,12 +54,41 @@ int channel_axis_of(const View& input, const std::vector<AxisFilter>& filters) {
   return best;
 }
 
+/// Output positions whose taps are those of the first, moved on by a constant step.
+struct TapRun {
+  size_t first = 0;
+  int64_t count = 1, step = 0;
+};
+
+std::vector<TapRun> runs_of(const AxisFilter& filter) {
+  std::vector<TapRun> runs;
+  for (size_t at = 0; at < filter.taps.size(); ++at) {
+    const std::vector<Tap>& taps = filter.taps[at];
+    if (at > 0 && !taps.empty() && !filter.taps[at - 1].empty()) {
+      TapRun& run = runs.back();
+      const int64_t step = run.count > 1 ? run.step : taps[0].offset - filter.taps[at - 1][0].offset;
+      const auto follows = [&](const Tap& a, const Tap& b) {
+        return a.offset + step == b.offset && a.weight == b.weight;
+      };
+      if (std::ranges::equal(filter.taps[at - 1], taps, follows)) {
+        run = {run.first, run.count + 1, step};
+        continue;
+      }
+    }
+    runs.push_back({at});
+  }
+  return runs;
+}
+
 /// A task is a row of pixels along the last filter's axis.
-class SeparableFilter final : public Layer {
+class SeparableFilter final : public ParallelLayer {
  public:
   SeparableFilter(const Plan& plan, const OpStep& step, std::vector<AxisFilter> filters, bool takes_max,
                   const Machine& machine)
-      : kernel_(machine.kernels().blend), filters_(std::move(filters)), takes_max_(takes_max) {
+      : kernel_(machine.kernels().blend),
+        filters_(std::move(filters)),
+        runs_(runs_of(filters_.back())),
+        takes_max_(takes_max) {
     const View& output = step.outputs[0];
     const int channel_axis = channel_axis_of(step.inputs[0], filters_);
     View origins = step.inputs[0];
@@ -85,10 +114,9 @@ class SeparableFilter final : public Layer {
 
   std::string tactic() const override { return "blend"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(output_.depth(),
-                        [&](int64_t row, Worker& worker) { run_row(workspace.bases, row, worker.scratch); });
-  }
+  int64_t task_count() const override { return output_.depth(); }
+
+  void run_task(Bases bases, int64_t task, Worker& worker) const override { run_row(bases, task, worker.scratch); }
 
  private:
   /// The product of all filters but the last.
@@ -112,6 +140,7 @@ class SeparableFilter final : public Layer {
     auto* offsets = part_at<int64_t>(memory, offsets_at_);
     auto* weights = part_at<float>(memory, weights_at_);
     Blend blend{.type = input_.type,
+                .target_type = output_.type,
                 .source = input_.at(bases, row).data,
                 .source_stride = input_.column_stride,
                 .offsets = offsets,
@@ -119,29 +148,33 @@ class SeparableFilter final : public Layer {
                 .target = output_.at(bases, row).data,
                 .target_stride = output_.column_stride,
                 .channels = output_.extent.columns};
-    for (const std::vector<Tap>& taps : filters_.back().taps) {
+    blend.target_step = output_.row_stride;
+    for (const TapRun& run : runs_) {
       int64_t count = 0;
       for (const Tap& outer : row_taps) {
-        for (const Tap& inner : taps) {
+        for (const Tap& inner : filters_.back().taps[run.first]) {
           offsets[count] = outer.offset + inner.offset;
           weights[count++] = outer.weight * inner.weight;
         }
       }
       blend.taps = count;
+      blend.pixels = run.count;
+      blend.source_step = run.step;
       kernel_(blend);
-      blend.target = static_cast<char*>(blend.target) + output_.row_stride * output_.element_bytes;
+      blend.target = static_cast<char*>(blend.target) + run.count * output_.row_stride * output_.element_bytes;
     }
   }
 
   decltype(Kernels::blend) kernel_;
   std::vector<AxisFilter> filters_;
-  Shape periods_;  ///< for each filter, the rows from one of its positions to the next
+  std::vector<TapRun> runs_;  ///< of the last filter
+  Shape periods_;             ///< for each filter, the rows from one of its positions to the next
   bool takes_max_;
   MatrixStack input_, output_;
   int64_t row_taps_at_ = 0, offsets_at_ = 0, weights_at_ = 0;
 };
 
-class BilinearGridSample final : public Layer {
+class BilinearGridSample final : public ParallelLayer {
  public:
   BilinearGridSample(const Plan& plan, const OpStep& step, const GridSample& op, const Machine& machine)
       : kernel_(machine.kernels().blend),
@@ -155,12 +188,12 @@ class BilinearGridSample final : public Layer {
 
   std::string tactic() const override { return "blend"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(rows_.parts, [&](int64_t task, Worker& /*worker*/) {
-      for (int64_t row = rows_.first(task); row < rows_.first(task) + rows_.count(task); ++row) {
-        for (int64_t point = 0; point < output_.extent.rows; ++point) sample(workspace.bases, row, point);
-      }
-    });
+  int64_t task_count() const override { return rows_.parts; }
+
+  void run_task(Bases bases, int64_t task, Worker& /*worker*/) const override {
+    for (int64_t row = rows_.first(task); row < rows_.first(task) + rows_.count(task); ++row) {
+      for (int64_t point = 0; point < output_.extent.rows; ++point) sample(bases, row, point);
+    }
   }
 
  private:
@@ -173,7 +206,9 @@ class BilinearGridSample final : public Layer {
       offsets[count] = tap.offset;
       weights[count++] = tap.weight;
     });
-    kernel_({.source = input_.at(bases, row / height_).data,
+    kernel_({.type = input_.type,
+             .target_type = output_.type,
+             .source = input_.at(bases, row / height_).data,
              .source_stride = channel_stride_,
              .offsets = offsets.data(),
              .weights = weights.data(),
@@ -195,10 +230,14 @@ class BilinearGridSample final : public Layer {
 }  // namespace
 
 LayerPtr make_blend(const Plan& plan, const OpStep& step, const Machine& machine) {
+  if (step.outputs.empty()) return nullptr;
   const View& input = step.inputs[0];
+  const DataType type = plan.type(input), result_type = plan.type(step.outputs[0]);
+  const bool blends_features = holds_features(type) && holds_features(result_type);
   if (const auto* sample = step.op.as<GridSample>()) {
     const bool suits = input.rank() == 4 && sample->mode == GridSample::Mode::linear &&
-                       sample->padding != GridSample::Padding::reflection && has_only_floats(plan, step);
+                       sample->padding != GridSample::Padding::reflection && blends_features &&
+                       plan.type(step.inputs[1]) == DataType::float32;
     return suits ? std::make_shared<BilinearGridSample>(plan, step, *sample, machine) : nullptr;
   }
 
@@ -209,9 +248,8 @@ LayerPtr make_blend(const Plan& plan, const OpStep& step, const Machine& machine
   } else if (const auto* resample = step.op.as<Resample>()) {
     for (const AxisTaps& table : resample->axes) filters.push_back(resample_filter(table, input));
   }
-  const DataType type = plan.type(input);
-  if (filters.empty() || !fits_floats(type) || type == DataType::float16 || plan.type(step.outputs[0]) != type)
-    return nullptr;
+  const bool blends_bytes = type == result_type && fits_floats(type) && !is_float(type);
+  if (filters.empty() || !(blends_features || blends_bytes)) return nullptr;
   return std::make_shared<SeparableFilter>(plan, step, std::move(filters),
                                            pool != nullptr && pool->kind == Pool::Kind::max, machine);
 }

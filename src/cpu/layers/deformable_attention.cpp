@@ -7,7 +7,7 @@ namespace kiln::cpu {
 namespace {
 
 /// A task is some queries of one head. Each level's samples are one blend.
-class DeformableLayer final : public Layer {
+class DeformableLayer final : public ParallelLayer {
  public:
   DeformableLayer(const Plan& plan, const OpStep& step, const Machine& machine)
       : kernels_(&machine.kernels()),
@@ -15,7 +15,7 @@ class DeformableLayer final : public Layer {
         weights_(plan, step.inputs[0], 2, 3),
         channels_(step.inputs[1].shape[2]),
         pitch_(round_up(channels_, machine.lanes())),
-        epilogue_(plan, step.stores, channels_, *kernels_),
+        epilogue_(plan, step.stores, channels_, machine.isa),
         queries_(weights_.extent.rows, ceil_div(task_elements, pitch_ * weights_.extent.columns)) {
     for (size_t i = 1; i < step.inputs.size(); i += 2) {
       const View& values = step.inputs[i];
@@ -25,6 +25,7 @@ class DeformableLayer final : public Layer {
     const int64_t points = weights_.extent.columns;
     weights_at_ = scratch().add<float>(points + max_lanes);
     offsets_at_ = scratch().add<int64_t>(4 * points);
+    ends_at_ = scratch().add<int64_t>(std::ssize(levels_));
     shares_at_ = scratch().add<float>(4 * points);
     sums_at_ = scratch().add<float>((queries_.size + 1) * pitch_);  // the last row is for one level
     epilogue_at_ = scratch().add<char>(epilogue_.scratch_bytes());
@@ -32,15 +33,15 @@ class DeformableLayer final : public Layer {
 
   std::string tactic() const override { return "deformable attention"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(weights_.depth() * queries_.parts, [&](int64_t task, Worker& worker) {
-      const int64_t head = task / queries_.parts, first = queries_.first(task % queries_.parts),
-                    count = queries_.count(task % queries_.parts);
-      auto* sums = part_at<float>(worker.scratch, sums_at_);
-      for (int64_t i = 0; i < count; ++i) attend(workspace.bases, head, first + i, sums + i * pitch_, worker.scratch);
-      epilogue_.run(workspace.bases, {sums, pitch_, head * queries_.length + first, count, 0, channels_},
-                    worker.scratch + epilogue_at_);
-    });
+  int64_t task_count() const override { return weights_.depth() * queries_.parts; }
+
+  void run_task(Bases bases, int64_t task, Worker& worker) const override {
+    const int64_t head = task / queries_.parts, first = queries_.first(task % queries_.parts),
+                  count = queries_.count(task % queries_.parts);
+    auto* sums = part_at<float>(worker.scratch, sums_at_);
+    for (int64_t i = 0; i < count; ++i) attend(bases, head, first + i, sums + i * pitch_, worker.scratch);
+    epilogue_.run(bases, {sums, pitch_, head * queries_.length + first, count, 0, channels_},
+                  worker.scratch + epilogue_at_);
   }
 
  private:
@@ -58,25 +59,35 @@ class DeformableLayer final : public Layer {
     if (op_.softmax)
       kernels_->work_on_lines({.work = Lines::Work::softmax, .data = weights, .length = weights_.extent.columns});
     std::fill_n(sums, pitch_, 0.F);
-    for (const auto& [values, channel_stride, points] : levels_) {
+    // The samples are scattered, so all of them are sent for before any is needed.
+    auto* ends = part_at<int64_t>(memory, ends_at_);
+    int64_t taps = 0;
+    for (size_t level = 0; level < levels_.size(); ends[level++] = taps) {
+      const MatrixStack &values = levels_[level].values, &points = levels_[level].points;
+      const auto* source = static_cast<const char*>(values.at(bases, head).data);
       const auto* point = static_cast<const float*>(points.at(bases, head * queries_.length + query).data);
-      int64_t taps = 0;
+      const auto take = [&](const Tap& tap) {
+        offsets[taps] = tap.offset;
+        shares[taps++] = tap.weight * *weights;
+        __builtin_prefetch(source + tap.offset * values.element_bytes);
+        __builtin_prefetch(source + (tap.offset + channels_ - 1) * values.element_bytes);
+      };
       for (int64_t i = 0; i < points.extent.rows; ++i, ++weights) {
         const float* xy = point + i * points.row_stride;
-        for_each_bilinear_tap({.align_corners = op_.align_corners}, values, xy[0], xy[points.column_stride],
-                              [&](const Tap& tap) {
-                                offsets[taps] = tap.offset;
-                                shares[taps++] = tap.weight * *weights;
-                              });
+        for_each_bilinear_tap({.align_corners = op_.align_corners}, values, xy[0], xy[points.column_stride], take);
       }
-      kernels_->blend({.source = values.at(bases, head).data,
-                       .source_stride = channel_stride,
-                       .offsets = offsets,
-                       .weights = shares,
-                       .taps = taps,
-                       .target = blended,
+    }
+    for (size_t level = 0; level < levels_.size(); ++level) {
+      const int64_t first = level == 0 ? 0 : ends[level - 1];
+      kernels_->blend({.type = levels_[level].values.type,
+                       .source = levels_[level].values.at(bases, head).data,
+                       .source_stride = levels_[level].channel_stride,
+                       .offsets = offsets + first,
+                       .weights = shares + first,
+                       .taps = ends[level] - first,
+                       .target = level == 0 ? sums : blended,
                        .channels = channels_});
-      for (int64_t c = 0; c < channels_; ++c) sums[c] += blended[c];
+      for (int64_t c = 0; c < channels_ && level > 0; ++c) sums[c] += blended[c];
     }
   }
 
@@ -87,14 +98,17 @@ class DeformableLayer final : public Layer {
   int64_t channels_, pitch_;
   Epilogue epilogue_;
   Split queries_;
-  int64_t weights_at_ = 0, offsets_at_ = 0, shares_at_ = 0, sums_at_ = 0, epilogue_at_ = 0;
+  int64_t weights_at_ = 0, offsets_at_ = 0, ends_at_ = 0, shares_at_ = 0, sums_at_ = 0, epilogue_at_ = 0;
 };
 
 }  // namespace
 
 LayerPtr make_deformable_attention(const Plan& plan, const OpStep& step, const Machine& machine) {
-  if (step.op.as<DeformableAttention>() == nullptr || step.stores.empty() || !has_only_floats(plan, step))
-    return nullptr;
+  if (step.op.as<DeformableAttention>() == nullptr || step.stores.empty()) return nullptr;
+  for (size_t i = 1; i < step.inputs.size(); i += 2) {
+    if (!holds_features(plan.type(step.inputs[i])) || plan.type(step.inputs[i + 1]) != DataType::float32)
+      return nullptr;
+  }
   return std::make_shared<DeformableLayer>(plan, step, machine);
 }
 

@@ -2,7 +2,9 @@
 
 #include <cstring>
 #include <optional>
+#include <type_traits>
 
+#include "base/narrow_floats.h"
 #include "cpu/layers/layers.h"
 #include "ops/support.h"
 #include "plan/coalesce.h"
@@ -44,7 +46,7 @@ std::optional<Lookup> lookup_of(const OpStep& step) {
   return std::nullopt;
 }
 
-class GatherLayer final : public Layer {
+class GatherLayer final : public ParallelLayer {
  public:
   GatherLayer(const Plan& plan, const OpStep& step, Lookup lookup) : lookup_(std::move(lookup)) {
     const View& output = step.outputs[0];
@@ -62,24 +64,28 @@ class GatherLayer final : public Layer {
 
   std::string tactic() const override { return "gather"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(rows_.parts, [&](int64_t task, Worker& /*worker*/) {
-      for (int64_t row = rows_.first(task); row < rows_.first(task) + rows_.count(task); ++row) {
-        switch (output_.element_bytes) {
-          case sizeof(int8_t):
-            run_row<int8_t>(workspace.bases, row);
-            break;
-          case sizeof(int16_t):
-            run_row<int16_t>(workspace.bases, row);
-            break;
-          case sizeof(int32_t):
-            run_row<int32_t>(workspace.bases, row);
-            break;
-          default:
-            run_row<int64_t>(workspace.bases, row);
-        }
+  int64_t task_count() const override { return rows_.parts; }
+
+  void run_task(Bases bases, int64_t task, Worker& /*worker*/) const override {
+    for (int64_t row = rows_.first(task); row < rows_.first(task) + rows_.count(task); ++row) {
+      if (data_.type != output_.type) {
+        output_.type == DataType::float32 ? run_row<BFloat16, float>(bases, row) : run_row<float, BFloat16>(bases, row);
+        continue;
       }
-    });
+      switch (output_.element_bytes) {
+        case sizeof(int8_t):
+          run_row<int8_t>(bases, row);
+          break;
+        case sizeof(int16_t):
+          run_row<int16_t>(bases, row);
+          break;
+        case sizeof(int32_t):
+          run_row<int32_t>(bases, row);
+          break;
+        default:
+          run_row<int64_t>(bases, row);
+      }
+    }
   }
 
  private:
@@ -93,15 +99,20 @@ class GatherLayer final : public Layer {
     return offset;
   }
 
-  template <class Bits>
+  template <class From, class To = From>
   void run_row(Bases bases, int64_t row) const {
-    auto* to = static_cast<Bits*>(output_.at(bases, row).data);
-    const auto* from = static_cast<const Bits*>(data_.at(bases, row).data);
+    auto* to = static_cast<To*>(output_.at(bases, row).data);
+    const auto* from = static_cast<const From*>(data_.at(bases, row).data);
     const void* indices = indices_.at(bases, row).data;
     int64_t offset = 0;
     for (int64_t i = 0; i < output_.extent.columns; ++i) {
       if (i == 0 || indices_.column_stride != 0) offset = picked_offset(indices, i * indices_.column_stride);
-      std::memcpy(to + i * output_.column_stride, from + offset + i * data_.column_stride, sizeof(Bits));
+      const From* element = from + offset + i * data_.column_stride;
+      if constexpr (std::is_same_v<From, To>) {
+        std::memcpy(to + i * output_.column_stride, element, sizeof(To));
+      } else {
+        to[i * output_.column_stride] = static_cast<To>(*element);
+      }
     }
   }
 
@@ -114,7 +125,9 @@ class GatherLayer final : public Layer {
 
 LayerPtr make_gather(const Plan& plan, const OpStep& step, const Machine& /*machine*/) {
   std::optional<Lookup> lookup = lookup_of(step);
-  if (!lookup || plan.type(step.inputs[0]) != plan.type(step.outputs[0])) return nullptr;
+  if (!lookup) return nullptr;
+  const DataType from = plan.type(step.inputs[0]), to = plan.type(step.outputs[0]);
+  if (from != to && !(holds_features(from) && holds_features(to))) return nullptr;
   return std::make_shared<GatherLayer>(plan, step, std::move(*lookup));
 }
 

@@ -32,7 +32,7 @@ std::optional<LineWork> line_work_of(const Op& op) {
   return std::nullopt;
 }
 
-class LineLayer final : public Layer {
+class LineLayer final : public ParallelLayer {
  public:
   LineLayer(const Plan& plan, const OpStep& step, LineWork work, const Machine& machine)
       : kernels_(&machine.kernels()), work_(std::move(work)) {
@@ -72,16 +72,16 @@ class LineLayer final : public Layer {
 
   std::string tactic() const override { return width_ == 1 ? "lines" : "interleaved lines"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(tasks_.parts, [&](int64_t task, Worker& worker) {
-      auto* values = part_at<float>(worker.scratch, values_at_);
-      if (values_.buffer >= 0) kernels_->copy(values_.at(workspace.bases, 0), float_matrix(values, 1), values_.extent);
-      const Lines lines{work_.work,   part_at<float>(worker.scratch, lines_at_), length_, width_ > 1, values,
-                        work_.epsilon};
-      for (int64_t at = tasks_.first(task); at < tasks_.first(task) + tasks_.count(task); ++at) {
-        run_group(workspace.bases, lines, at / groups_.parts * runs_, at % groups_.parts);
-      }
-    });
+  int64_t task_count() const override { return tasks_.parts; }
+
+  void run_task(Bases bases, int64_t task, Worker& worker) const override {
+    auto* values = part_at<float>(worker.scratch, values_at_);
+    if (values_.buffer >= 0) kernels_->copy(values_.at(bases, 0), float_matrix(values, 1), values_.extent);
+    const Lines lines{work_.work,   part_at<float>(worker.scratch, lines_at_), length_, width_ > 1, values,
+                      work_.epsilon};
+    for (int64_t at = tasks_.first(task); at < tasks_.first(task) + tasks_.count(task); ++at) {
+      run_group(bases, lines, at / groups_.parts * runs_, at % groups_.parts);
+    }
   }
 
  private:

@@ -15,7 +15,7 @@ int crossing_axis(const std::vector<View>& views) {
   return MatrixStack::no_axis;
 }
 
-class Map final : public Layer {
+class Map final : public ParallelLayer {
  public:
   Map(Program program, bool transposes) : program_(std::move(program)), depth_(program_.stacks()[0].depth()) {
     constexpr int64_t transposed_columns = 64;
@@ -29,18 +29,18 @@ class Map final : public Layer {
 
   std::string tactic() const override { return "map"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(pieces_.parts, [&](int64_t task, Worker& worker) {
-      for (int64_t piece = pieces_.first(task); piece < pieces_.first(task) + pieces_.count(task); ++piece) {
-        const int64_t column = piece % columns_.parts;
-        const int64_t row = piece / columns_.parts % rows_.parts;
-        const Region region{piece / (columns_.parts * rows_.parts),
-                            rows_.first(row),
-                            columns_.first(column),
-                            {rows_.count(row), columns_.count(column)}};
-        program_.run(workspace.bases, region, {}, worker.scratch);
-      }
-    });
+  int64_t task_count() const override { return pieces_.parts; }
+
+  void run_task(Bases bases, int64_t task, Worker& worker) const override {
+    for (int64_t piece = pieces_.first(task); piece < pieces_.first(task) + pieces_.count(task); ++piece) {
+      const int64_t column = piece % columns_.parts;
+      const int64_t row = piece / columns_.parts % rows_.parts;
+      const Region region{piece / (columns_.parts * rows_.parts),
+                          rows_.first(row),
+                          columns_.first(column),
+                          {rows_.count(row), columns_.count(column)}};
+      program_.run(bases, region, {}, worker.scratch);
+    }
   }
 
  private:

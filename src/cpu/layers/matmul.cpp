@@ -8,13 +8,13 @@ namespace kiln::cpu {
 namespace {
 
 /// A thread packs a panel of the right factor, and takes blocks of the left one's rows past it.
-class MatMulLayer final : public Layer {
+class MatMulLayer final : public ParallelLayer {
  public:
   MatMulLayer(const Plan& plan, const OpStep& step, const Shape& result, const Machine& machine)
       : kernels_(&machine.kernels()),
         left_(broadcast_matrices(plan, step.inputs[0], result)),
         right_(broadcast_matrices(plan, step.inputs[1], result)),
-        epilogue_(plan, step.stores, result.back(), *kernels_) {
+        epilogue_(plan, step.stores, result.back(), machine.isa) {
     constexpr int64_t block_rows = 48;
     const int64_t depth = left_.extent.columns;
     const Split vectors(ceil_div(right_.extent.columns, machine.lanes()), kernels_->tile_rows.widest());
@@ -34,13 +34,9 @@ class MatMulLayer final : public Layer {
 
   std::string tactic() const override { return "matmul"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(left_.depth() * panels_.parts * blocks_.parts,
-                        [&](int64_t task, Worker& worker) { run_task(workspace.bases, task, worker); });
-  }
+  int64_t task_count() const override { return left_.depth() * panels_.parts * blocks_.parts; }
 
- private:
-  void run_task(Bases bases, int64_t task, Worker& worker) const {
+  void run_task(Bases bases, int64_t task, Worker& worker) const override {
     const int64_t block = task % blocks_.parts;
     const int64_t panel = task / blocks_.parts % panels_.parts;
     const int64_t outer = task / (blocks_.parts * panels_.parts);
@@ -74,6 +70,7 @@ class MatMulLayer final : public Layer {
                   worker.scratch + epilogue_at_);
   }
 
+ private:
   const Kernels* kernels_;
   MatrixStack left_, right_;
   Epilogue epilogue_;
@@ -87,7 +84,7 @@ class MatMulLayer final : public Layer {
 }  // namespace
 
 LayerPtr make_matmul(const Plan& plan, const OpStep& step, const Machine& machine) {
-  if (step.op.as<MatMul>() == nullptr || step.stores.empty() || !has_only_floats(plan, step)) return nullptr;
+  if (step.op.as<MatMul>() == nullptr || step.stores.empty()) return nullptr;
   return std::make_shared<MatMulLayer>(plan, step, operator_shape(step), machine);
 }
 

@@ -6,12 +6,12 @@ namespace kiln::cpu {
 namespace {
 
 /// A task copies some rows to working memory, normalizes them there, and takes them through the stores.
-class NormalizeLayer final : public Layer {
+class NormalizeLayer final : public ParallelLayer {
  public:
   NormalizeLayer(const Plan& plan, const OpStep& step, float epsilon, const Machine& machine)
       : kernels_(&machine.kernels()),
         epsilon_(epsilon),
-        epilogue_(plan, step.stores, step.inputs[0].shape.back(), *kernels_) {
+        epilogue_(plan, step.stores, step.inputs[0].shape.back(), machine.isa) {
     std::vector<View> input{step.inputs[0]};
     join_leading_axes(input, input[0].rank() - 1);
     input_ = MatrixStack(plan, input[0], input[0].rank() - 2, input[0].rank() - 1);
@@ -23,21 +23,19 @@ class NormalizeLayer final : public Layer {
 
   std::string tactic() const override { return "normalize"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(input_.depth() * blocks_.parts, [&](int64_t task, Worker& worker) {
-      const int64_t outer = task / blocks_.parts, first = blocks_.first(task % blocks_.parts);
-      const Extent extent{blocks_.count(task % blocks_.parts), input_.extent.columns};
-      auto* rows = part_at<float>(worker.scratch, rows_at_);
-      kernels_->copy(input_.at(workspace.bases, outer, first), float_matrix(rows, pitch_), extent);
-      for (int64_t row = 0; row < extent.rows; ++row) {
-        kernels_->work_on_lines({.work = Lines::Work::normalize,
-                                 .data = rows + row * pitch_,
-                                 .length = extent.columns,
-                                 .epsilon = epsilon_});
-      }
-      epilogue_.run(workspace.bases, {rows, pitch_, outer * input_.extent.rows + first, extent.rows, 0, extent.columns},
-                    worker.scratch + epilogue_at_);
-    });
+  int64_t task_count() const override { return input_.depth() * blocks_.parts; }
+
+  void run_task(Bases bases, int64_t task, Worker& worker) const override {
+    const int64_t outer = task / blocks_.parts, first = blocks_.first(task % blocks_.parts);
+    const Extent extent{blocks_.count(task % blocks_.parts), input_.extent.columns};
+    auto* rows = part_at<float>(worker.scratch, rows_at_);
+    kernels_->copy(input_.at(bases, outer, first), float_matrix(rows, pitch_), extent);
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      kernels_->work_on_lines(
+          {.work = Lines::Work::normalize, .data = rows + row * pitch_, .length = extent.columns, .epsilon = epsilon_});
+    }
+    epilogue_.run(bases, {rows, pitch_, outer * input_.extent.rows + first, extent.rows, 0, extent.columns},
+                  worker.scratch + epilogue_at_);
   }
 
  private:

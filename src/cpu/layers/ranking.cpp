@@ -10,7 +10,7 @@ T& element(const Matrix& matrix, int64_t row, int64_t column) {
   return static_cast<T*>(matrix.data)[row * matrix.row_stride + column * matrix.column_stride];
 }
 
-class TopKLayer final : public Layer {
+class TopKLayer final : public ParallelLayer {
  public:
   /// The step's last output has the positions; `last` lets the later of equal elements win.
   TopKLayer(const Plan& plan, const OpStep& step, const TopK& op, bool last)
@@ -22,12 +22,12 @@ class TopKLayer final : public Layer {
 
   std::string tactic() const override { return "select"; }
 
-  void run(const Workspace& workspace) const override {
-    workspace.share_out(lines_.parts, [&](int64_t task, Worker& worker) {
-      for (int64_t line = lines_.first(task); line < lines_.first(task) + lines_.count(task); ++line) {
-        run_line(workspace.bases, line, part_at<uint64_t>(worker.scratch, 0));
-      }
-    });
+  int64_t task_count() const override { return lines_.parts; }
+
+  void run_task(Bases bases, int64_t task, Worker& worker) const override {
+    for (int64_t line = lines_.first(task); line < lines_.first(task) + lines_.count(task); ++line) {
+      run_line(bases, line, part_at<uint64_t>(worker.scratch, 0));
+    }
   }
 
  private:
@@ -58,7 +58,7 @@ LayerPtr make_ranking(const Plan& plan, const OpStep& step, const Machine& /*mac
   const auto suits = [&](const View& view) {
     return plan.type(view) == DataType::float32 && view.count() <= UINT32_MAX;
   };
-  const auto is_half = [&](const View& view) { return plan.type(view) == DataType::float16; };
+  const auto is_half = [&](const View& view) { return is_narrow_float(plan.type(view)); };
   if (!std::all_of(step.inputs.begin(), step.inputs.end(), suits) ||
       std::any_of(step.outputs.begin(), step.outputs.end(), is_half)) {
     return nullptr;

@@ -19,6 +19,7 @@ KILN_INLINE Floats sqrt(Floats x) { return _mm512_sqrt_ps(x); }
 KILN_INLINE Floats floor(Floats x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF); }
 KILN_INLINE Floats round(Floats x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT); }
 KILN_INLINE Ints nearest(Floats x) { return ints(_mm512_cvtps_epi32(x)); }
+KILN_INLINE Floats rough_quotient(Floats a, Floats b) { return a * Floats{_mm512_rcp14_ps(b)}; }
 KILN_INLINE Floats fraction_of_power(Floats power) { return _mm512_reduce_ps(power, _MM_FROUND_TO_NEG_INF); }
 KILN_INLINE Floats scale_by_power(Floats value, Floats power) { return _mm512_scalef_ps(value, power); }
 
@@ -41,6 +42,9 @@ KILN_INLINE Floats load(const uint8_t* from, int count) {
 KILN_INLINE Floats load(const HalfBits* from, int count) {
   return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16(first(count), from));
 }
+KILN_INLINE Floats load(const BFloatBits* from, int count) {
+  return reinterpret_cast<Floats>(ints(_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(first(count), from))) << 16);
+}
 
 KILN_INLINE void store(float* to, Floats values, int count) { _mm512_mask_storeu_ps(to, first(count), values); }
 template <class Byte>
@@ -50,6 +54,14 @@ KILN_INLINE void store(Byte* to, Floats values, int count) {
 }
 KILN_INLINE void store(HalfBits* to, Floats values, int count) {
   _mm256_mask_storeu_epi16(to, first(count), _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+KILN_INLINE void store(BFloatBits* to, Floats values, int count) {
+#if defined(__AVX512BF16__)
+  const auto bits = reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(values));
+#else
+  const __m256i bits = _mm512_cvtepi32_epi16(reinterpret_cast<__m512i>(bfloat_bits(values)));
+#endif
+  _mm256_mask_storeu_epi16(to, first(count), bits);
 }
 
 /// The table lies in four registers, as 64 words of four entries each.
@@ -61,6 +73,14 @@ KILN_INLINE Floats look_up(const ByteTable& table, Ints index) {
   const __m512i on_top = _mm512_rolv_epi32(raw(index < 128 ? low : high), raw(~index << 3));
   return to_floats(ints(on_top) >> 24);
 }
+
+#if defined(__AVX512BF16__)
+/// Each lane holds two bfloat16.
+KILN_INLINE Floats dot(Floats input, Floats weights, Floats sum) {
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(input), "v"(weights));
+  return sum;
+}
+#endif
 
 #if defined(__AVX512VNNI__)
 constexpr Int8Form int8_form = Int8Form::unsigned_bytes;

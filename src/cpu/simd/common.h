@@ -15,6 +15,9 @@ using Ints = int32_t __attribute__((vector_size(lanes * sizeof(float))));
 
 /// The bits of a float16.
 enum class HalfBits : uint16_t {};
+/// The bits of a bfloat16.
+enum class BFloatBits : uint16_t {};
+using Bits = uint32_t __attribute__((vector_size(lanes * sizeof(float))));
 
 template <class T>
 KILN_INLINE T load_as(const void* from) {
@@ -27,6 +30,13 @@ KILN_INLINE Floats splat(float value) { return value - Floats{}; }
 KILN_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
 KILN_INLINE Ints truncate(Floats values) { return __builtin_convertvector(values, Ints); }
 KILN_INLINE Floats load(const float* from) { return load_as<Floats>(from); }
+
+/// The nearest bfloat16, in each lane's lower half.
+KILN_INLINE Bits bfloat_bits(Floats values) {
+  const auto bits = reinterpret_cast<Bits>(values);
+  const Ints is_number = values == values;  // NOLINT(misc-redundant-expression)
+  return (is_number ? bits + 0x7fff + ((bits >> 16) & 1) : bits | 0x400000) >> 16;
+}
 
 KILN_INLINE void store(float* to, Floats values) {
   using Unaligned = float __attribute__((vector_size(sizeof(Floats)), aligned(sizeof(float))));

@@ -40,13 +40,22 @@ KILN_INLINE Floats tanh(Floats x) {
   return abs(x) < 0.2F ? series : times_sigmoid(splat(2), x + x) - 1;
 }
 
-/// Abramowitz and Stegun's 7.1.26, and the series near 0.
+/// 1 - erf(x) from 0 on, by Abramowitz and Stegun's 7.1.26.
+KILN_INLINE Floats erf_tail(Floats x) {
+  const Floats t = 1 / polynomial(x, 1.F, 0.3275911F);
+  return t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F) * exp(-x * x);
+}
+
+/// Near 0 the series takes over.
 KILN_INLINE Floats erf(Floats x) {
-  const Floats t = 1 / polynomial(abs(x), 1.F, 0.3275911F);
-  const Floats tail =
-      t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F) * exp(-x * x);
+  const Floats tail = erf_tail(abs(x));
   const Floats series = x * 1.12837917F * polynomial(x * x, 1.F, -1.F / 3, 1.F / 10, -1.F / 42);
   return abs(x) < 0.2F ? series : (x < 0 ? tail - 1 : 1 - tail);
+}
+
+KILN_INLINE Floats gelu(Floats x) {
+  const Floats tail = erf_tail(abs(x) * 0.707106781F) * 0.5F;
+  return x * (x < 0 ? tail : 1 - tail);
 }
 
 KILN_INLINE Floats mish(Floats x) {
@@ -90,7 +99,7 @@ KILN_INLINE Floats unary(Floats x, [[maybe_unused]] float alpha, [[maybe_unused]
   if constexpr (Op == sigmoid) return times_sigmoid(splat(1), x);
   if constexpr (Op == silu) return times_sigmoid(x, x);
   if constexpr (Op == mish) return KILN_ISA::mish(x);
-  if constexpr (Op == gelu) return x * 0.5F * (1 + KILN_ISA::erf(x * 0.707106781F));
+  if constexpr (Op == gelu) return KILN_ISA::gelu(x);
   if constexpr (Op == gelu_tanh) return times_sigmoid(x, x * polynomial(x * x, 1.59576912F, 0.0713548163F));
   if constexpr (Op == leaky_relu) return x < 0 ? x * alpha : x;
   if constexpr (Op == clip) return clamp(x, alpha, beta);
@@ -103,6 +112,13 @@ KILN_INLINE Floats unary(Floats x, [[maybe_unused]] float alpha, [[maybe_unused]
 template <ScalarOp... Ops, class Visit>
 KILN_INLINE bool visit_op(ScalarOp op, const Visit& visit) {
   return ((op == Ops && (visit(Index<static_cast<int>(Ops)>{}), true)) || ...);
+}
+
+/// Likewise for the activations that the finishing kernels have.
+template <class Visit>
+KILN_INLINE void visit_activation(ScalarOp op, const Visit& visit) {
+  using enum ScalarOp;
+  visit_op<cast, relu, leaky_relu, clip, sigmoid, silu, mish, hard_swish, gelu>(op, visit);
 }
 
 }  // namespace kiln::cpu::KILN_ISA

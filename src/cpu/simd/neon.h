@@ -43,6 +43,13 @@ KILN_INLINE Floats look_up(const ByteTable& table, Ints index) {
   return Floats{table.floats[index[0]], table.floats[index[1]], table.floats[index[2]], table.floats[index[3]]};
 }
 
+#if defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+/// Each lane holds two bfloat16.
+KILN_INLINE Floats dot(Floats input, Floats weights, Floats sum) {
+  return vbfdotq_f32(sum, vreinterpretq_bf16_f32(input), vreinterpretq_bf16_f32(weights));
+}
+#endif
+
 #if defined(__ARM_FEATURE_DOTPROD)
 constexpr Int8Form int8_form = Int8Form::signed_bytes;
 KILN_INLINE Ints dot(Ints input, Ints weights, Ints sum) {

@@ -10,6 +10,7 @@
 namespace kiln::cpu::KILN_ISA {
 
 constexpr int registers = 16;
+using Words = int16_t __attribute__((vector_size(sizeof(Ints))));
 
 template <class Lane>
 KILN_INLINE Floats by_lane(const Lane& lane) {
@@ -56,10 +57,16 @@ KILN_INLINE Floats look_up(const ByteTable& table, Ints index) {
   return by_lane([&](int i) { return table.floats[index[i]]; });
 }
 
+/// Each lane holds two bfloat16.
+KILN_INLINE Floats dot(Floats input, Floats weights, Floats sum) {
+  const auto low = [](Floats pairs) { return reinterpret_cast<Floats>(reinterpret_cast<Bits>(pairs) << 16); };
+  const auto high = [](Floats pairs) { return reinterpret_cast<Floats>(reinterpret_cast<Bits>(pairs) >> 16 << 16); };
+  return sum + low(input) * low(weights) + high(input) * high(weights);
+}
+
 constexpr Int8Form int8_form = Int8Form::words;
 KILN_INLINE Ints dot(Ints input, Ints weights, Ints sum) {
   // A product of two bytes fits a word.
-  using Words = int16_t __attribute__((vector_size(sizeof(Ints))));
   const auto products = reinterpret_cast<Ints>(reinterpret_cast<Words>(input) * reinterpret_cast<Words>(weights));
   return sum + (products >> 16) + ((products << 16) >> 16);
 }

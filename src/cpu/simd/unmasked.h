@@ -7,6 +7,19 @@
 
 namespace kiln::cpu::KILN_ISA {
 
+using ShortBits = uint16_t __attribute__((vector_size(lanes * sizeof(uint16_t))));
+
+KILN_INLINE Floats load(const BFloatBits* from) {
+  return reinterpret_cast<Floats>(__builtin_convertvector(load_as<ShortBits>(from), Bits) << 16);
+}
+KILN_INLINE void store(BFloatBits* to, Floats values) {
+  const auto bits = __builtin_convertvector(bfloat_bits(values), ShortBits);
+  __builtin_memcpy(to, &bits, sizeof bits);
+}
+
+/// Good to a bfloat16's digits at least.
+KILN_INLINE Floats rough_quotient(Floats a, Floats b) { return a / b; }
+
 /// The first `count` elements, and zeros. Touches no memory beyond them.
 template <class T>
 KILN_INLINE Floats load(const T* from, int count) {

@@ -43,6 +43,19 @@ KILN_INLINE void unroll(const Visit& visit) {
   }
 }
 
+KILN_INLINE Ints lane_numbers() {
+  Ints numbers = {};
+  unroll<lanes>([&](int i) KILN_LAMBDA { numbers[i] = i; });
+  return numbers;
+}
+
+/// Every lane of the result has the combination of all.
+template <class Combine>
+KILN_INLINE Floats across_lanes(Floats x, const Combine& combine) {
+  for (int width = lanes; width > 1; width /= 2) x = combine(zip_low(x, x), zip_high(x, x));
+  return x;
+}
+
 /// Turns a square's rows into its columns.
 KILN_INLINE void transpose(Floats (&rows)[lanes]) {
   constexpr int half = lanes / 2;
