@@ -34,6 +34,17 @@ def trtexec(*flags, status=0):
     return done
 
 
+def for_a_gpu(engine):
+    done = kiln("build", engine, "--target", "sm_80", "--effort", 0, "-o", engine, status=None)
+    if "nvrtc" in done.stderr.lower():
+        pytest.skip("needs NVRTC")
+    return engine
+
+
+def convolutions_in(engine):
+    return [layer["precision"] for layer in kiln_json("inspect", engine)["layers"] if "Conv" in layer["op"]]
+
+
 def test_the_summary_agrees_with_the_exported_times(onnx_flag, tmp_path):
     flags = ("--shapes=input:0:1x3x8x8", "--iterations=20", "--percentile=50,90", "--infStreams=2", "--fp16=0")
     said = trtexec(onnx_flag, *flags, f"--exportTimes={tmp_path}/times.json").stdout
@@ -176,11 +187,15 @@ def test_a_precision_holds_for_its_layer_alone(flags, wanted, tmp_path):
         f"--saveEngine={engine}",
         "--skipInference",
     )
-    if "--fp16" in flags:
-        done = kiln("build", engine, "--target", "sm_80", "--effort", 0, "-o", engine, status=None)
-        if "nvrtc" in done.stderr.lower():
-            pytest.skip("needs NVRTC")
-    assert [layer["precision"] for layer in kiln_json("inspect", engine)["layers"] if "Conv" in layer["op"]] == wanted
+    assert convolutions_in(for_a_gpu(engine) if "--fp16" in flags else engine) == wanted
+
+
+def test_a_strongly_typed_model_keeps_its_own_precisions(tmp_path):
+    body = "h = Cast<to = 10>(x) a = Conv(h, v) f = Cast<to = 1>(a) y = Conv(f, w)"
+    weights = noise(32, 32, 3, 3) / 8
+    model = model_of(13, f"(float[1,32,8,8] x) => (float[1,32,4,4] y) {{ {body} }}", v=np.float16(weights), w=weights)
+    trtexec(f"--onnx={saved(model, tmp_path)}", "--stronglyTyped", f"--saveEngine={tmp_path}/e", "--skipInference")
+    assert convolutions_in(for_a_gpu(tmp_path / "e")) == ["fp16", "fp32"]
 
 
 def test_flags_without_an_effect_are_taken_with_a_note(tmp_path):
