@@ -74,7 +74,6 @@ std::shared_ptr<const CudaEngineState> state_for(const Engine& built, const cuda
     const std::string suffix = index == 0 ? "" : fmt::format(" [profile {}]", index);
     for (const IoTensor& tensor : state->tensors) state->binding_names.push_back(tensor.name + suffix);
   }
-  state->is_staged = std::ranges::count(state->engine.layers(), "staged", &LayerInfo::tactic) > 0;
   return state;
 }
 

@@ -86,10 +86,11 @@ struct ExecutionState {
 
   void prepare() {
     if (is_prepared) return;
+    const cuda::CallerContext caller(shared.gpu);
     output_shapes = context.prepare(stored_input_shapes());
     bounds = context.output_bounds();
     depends_on_data = !std::ranges::all_of(output_shapes, is_known_shape);
-    is_staged = shared.is_staged || !std::ranges::all_of(bounds, is_known_shape);
+    is_unbounded = !std::ranges::all_of(bounds, is_known_shape);
     is_prepared = true;
   }
 
@@ -104,8 +105,8 @@ struct ExecutionState {
     fail("the allocator of \"{}\" gave no memory for {} bytes", shared.tensors[input_count + output].name, bytes);
   }
 
-  /// Kiln plans the end of such a model when it is reached, and runs that on the host.
-  void run_staged(Addresses& addresses, bool uses_allocators, void* stream) {
+  /// Through host memory, since the outputs' sizes are known only at the end.
+  void run_unbounded(Addresses& addresses, bool uses_allocators, void* stream) {
     const Shapes shapes = stored_input_shapes();
     std::vector<Tensor> inputs;
     for (size_t i = 0; i < input_count; ++i) {
@@ -130,7 +131,7 @@ struct ExecutionState {
     }
   }
 
-  void run_on_device(Addresses& addresses, bool uses_allocators, void* stream, bool waits) {
+  void run_bounded(Addresses& addresses, bool uses_allocators, void* stream, bool waits) {
     for (size_t i = 0; uses_allocators && i < allocators.size(); ++i) {
       if (allocators[i]) allocate(addresses, i, bytes_of_output(i, bounds[i]), stream);
     }
@@ -141,10 +142,11 @@ struct ExecutionState {
 
   void run(Addresses& addresses, void* stream, bool waits, void* inputs_consumed) {
     prepare();
+    const cuda::CallerContext caller(shared.gpu);
     const bool uses_allocators = &addresses == &set;
     try {
-      is_staged ? run_staged(addresses, uses_allocators, stream)
-                : run_on_device(addresses, uses_allocators, stream, waits);
+      is_unbounded ? run_unbounded(addresses, uses_allocators, stream)
+                   : run_bounded(addresses, uses_allocators, stream, waits);
     } catch (const Error& error) {
       require_same_context(shared.gpu, fmt::format("{}; and ", error.what()));
       throw;
@@ -181,11 +183,12 @@ struct ExecutionState {
 
   bool is_prepared = false;      ///< whether the members below are for `input_shapes`
   Shapes output_shapes, bounds;  ///< stored
-  bool depends_on_data = false, is_staged = false;
+  bool depends_on_data = false, is_unbounded = false;
 };
 
 ExecutionContext::ExecutionContext(const CudaEngine& engine) {
   require_same_context(engine.state().gpu);
+  const cuda::CallerContext caller(engine.state().gpu);
   state_ = std::make_unique<ExecutionState>(engine);
 }
 

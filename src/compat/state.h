@@ -36,7 +36,6 @@ struct CudaEngineState {
   std::vector<PortLayout> layouts;  ///< one for each tensor
   std::vector<Profile> profiles;    ///< with the shapes as the model has them
   std::vector<std::string> binding_names;
-  bool is_staged = false;  ///< whether only Context::run() takes it
 };
 
 /// Never "auto": the caller's addresses are the GPU's if there is one, so the CPU cannot stand in for it.

@@ -330,6 +330,20 @@ def test_integers_are_those_of_the_reported_release(tmp_path, monkeypatch, build
         assert context.get_tensor_shape("at") == results[1].shape
 
 
+def test_an_output_without_a_bound_needs_an_allocator(tmp_path):
+    nodes, constants = (
+        [make_node("Range", ["zero", "end", "one"], ["y"])],
+        {"zero": np.float32(0), "one": np.float32(1)},
+    )
+    ports = [tensor_info("end", [])], [tensor_info("y", ["count"])]
+    script, end = Script(save_model(tmp_path / "m.onnx", nodes, *ports, constants=constants)), np.array(3, np.float32)
+    engine = script.build()
+    context, buffers = engine.create_execution_context(), [Buffer(end), Buffer(np.zeros(1, np.float32))]
+    assert context.get_max_output_size("y") == -1
+    assert not context.execute_v2([buffer.address for buffer in buffers]) and "allocator" in script.logger.errors.pop()
+    assert by_name(engine, context, end=end)[0].tolist() == [0, 1, 2]
+
+
 def test_release_10_lacks_the_calls_by_index(model, monkeypatch):
     script = Script(model)
     engine = script.build()

@@ -58,6 +58,8 @@ CallerContext::CallerContext() : outer_(adopted_device) {
   adopted_device = &known.try_emplace({*ordinal, context}, device).first->second;
 }
 
+CallerContext::CallerContext(const Device* device) : outer_(std::exchange(adopted_device, device)) {}
+
 CallerContext::~CallerContext() { adopted_device = outer_; }
 
 const Device* CallerContext::adopted(int ordinal) {

@@ -18,6 +18,8 @@ std::optional<int> current_gpu();
 class CallerContext {
  public:
   CallerContext();
+  /// For further work in the context that `device` has. It may be null.
+  explicit CallerContext(const Device* device);
   CallerContext(const CallerContext&) = delete;
   CallerContext& operator=(const CallerContext&) = delete;
   ~CallerContext();
