@@ -43,6 +43,27 @@ namespace kiln::cuda {
   X(mma_result_byte, 0.01)                                                                   \
   X(mma_epilogue_warps, 6) /* that it takes to hide an epilogue's latency */                 \
   X(dram_rate_per_sm, 12.5)                                                                  \
+  X(chain_launch, 1000)                                                                      \
+  X(chain_crowded_launch, 250)                                                               \
+  X(chain_first_load, 600)                                                                   \
+  X(chain_weight_rate, 400)                                                                  \
+  X(chain_copy_rate, 30)                                                                     \
+  X(chain_load_latency, 900)                                                                 \
+  X(chain_operand_latency, 400)                                                              \
+  X(chain_dram_rate, 1500)                                                                   \
+  X(chain_barrier, 60)                                                                       \
+  X(chain_item, 100)                                                                         \
+  X(chain_column, 0.5)                                                                       \
+  X(chain_a_read, 17)                                                                        \
+  X(chain_stall, 0.8) /* cycles for each instruction of a warp that is alone */              \
+  X(chain_product, 7) /* these count a warp's instructions */                                \
+  X(chain_pixel, 30)                                                                         \
+  X(chain_stored_pixel, 20)                                                                  \
+  X(chain_piece, 6)                                                                          \
+  X(chain_result, 14)                                                                        \
+  X(chain_stored_result, 1)                                                                  \
+  X(chain_unit, 12)                                                                          \
+  X(chain_picture_unit, 28)                                                                  \
   X(stem_launch, 2000)                                                                       \
   X(stem_result, 0.06)                                                                       \
   X(stem_wgmma_step, 0.01) /* for each result */                                             \

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "cuda/autotuner.h"
+#include "cuda/chain_search.h"
 
 namespace kiln::cuda {
 namespace {
@@ -55,6 +56,13 @@ class Fuser {
       tasks_.push_back(std::move(task));
     }
     if (tasks_.size() > count) finish();
+  }
+
+  void chain(int effort, bool is_first) {
+    if (tasks_.empty()) return;
+    if (!times()) return chain_untimed(tasks_, choices_, is_first);
+    finish();
+    chain_by_time(tasks_, autotuner_, choices_, effort);
   }
 
   bool times() const { return autotuner_.times(); }
@@ -145,11 +153,13 @@ class Fuser {
 
 void fuse_and_tune(std::vector<Task>& tasks, const CompileOptions& options, SharedState& shared) {
   Kernels needed = shared.kernels;
+  const bool is_first = shared.choices.made.empty();
   Fuser fuser(tasks, options, shared);
   // A light step that joins another saves a pass over memory, which the cost model sees well enough. Timing those
   // groups too takes further rounds of compiling.
   fuser.merge(false, fuser.times() && options.effort > 1);
   fuser.merge(true, fuser.times());
+  fuser.chain(options.effort, is_first);
   fuser.finish();
   for (const Task& task : tasks) {
     for (const LaunchSpec& each : task.chosen.launches) needed.insert(*shared.kernels.find(each.launch.kernel));

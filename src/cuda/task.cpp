@@ -50,11 +50,29 @@ std::vector<MergedTask> merged_tasks(const std::vector<Task>& tasks) {
   return merged;
 }
 
+std::vector<MergedTask> chained_tasks(const std::vector<Task>& tasks) {
+  constexpr size_t most_layers = 10;
+  if (tasks.empty()) return {};
+  StepContext context = tasks[0].context;
+  context.as_chain = true;
+  std::vector<Group> groups;
+  for (const Task& task : tasks) groups.push_back(task.group);
+  std::vector<MergedTask> chained;
+  for (const auto& [first, last, group] : convolution_runs(context.plan, groups, most_layers)) {
+    // Without TMA, even one layer may gain from loading each pixel once.
+    if (first == last && context.gpu.has(Feature::wgmma)) continue;
+    const std::string key = fmt::format("{} through {}", tasks[first].key, tasks[last].key);
+    chained.push_back({first, last, {group, context, key, tasks[first].size, layer_info(context.plan, group)}});
+  }
+  return chained;
+}
+
 void apply_merges(std::vector<Task>& tasks, std::vector<MergedTask> merged) {
   std::vector<Task*> places;
   for (Task& task : tasks) places.push_back(&task);
   for (auto& [first, second, task] : merged) {
-    for (const int part : {first, second}) {
+    for (int part = first; part <= second; ++part) {
+      if (part != first && part != second && !task.context.as_chain) continue;
       task.parts.push_back(std::move(*std::exchange(places[part], part == first ? &task : nullptr)));
     }
   }

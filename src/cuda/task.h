@@ -24,7 +24,7 @@ struct Task {
   std::string key;   ///< names it in every plan of the engine
   int64_t size = 0;  ///< the elements that its first step writes
   LayerInfo layer;
-  std::vector<Task> parts;  ///< the two tasks that it was merged from, if any
+  std::vector<Task> parts;  ///< the tasks that it was merged from, if any
   Implementation chosen;    ///< without launches, it runs on the host
 
   /// The candidates refer to the task.
@@ -41,6 +41,8 @@ struct MergedTask {
 };
 /// A task for each of legal_merges(), without its `parts`.
 std::vector<MergedTask> merged_tasks(const std::vector<Task>& tasks);
+/// Likewise for convolution_runs(), as chains. Their parts are all tasks from `first` to `second`.
+std::vector<MergedTask> chained_tasks(const std::vector<Task>& tasks);
 /// Puts merged tasks in the place of their parts. No two may share a part.
 void apply_merges(std::vector<Task>& tasks, std::vector<MergedTask> merged);
 

@@ -19,24 +19,43 @@ bool any_holds(const std::vector<View>& views, const View& part) {
   });
 }
 
-/// `readers` are the groups that read the first one's results.
-GroupMerge merged(const Plan& plan, std::span<const Group> groups, int first, int second,
-                  const std::vector<int>& readers) {
-  const Group &a = groups[first], &b = groups[second];
-  Group both{.access = {a.access.reads, {}}};
-  std::merge(a.steps.begin(), a.steps.end(), b.steps.begin(), b.steps.end(), std::back_inserter(both.steps));
-  for (const View& view : b.access.reads) {
-    if (!any_holds(a.access.writes, view)) both.access.reads.push_back(view);
+/// `members` rise. `readers` has, for each group, those that read its results.
+Group joined(const Plan& plan, std::span<const Group> groups, const std::vector<int>& members,
+             const std::vector<std::vector<int>>& readers) {
+  Group all;
+  std::vector<View> written;
+  for (const int member : members) {
+    const Group& group = groups[member];
+    all.steps.insert(all.steps.end(), group.steps.begin(), group.steps.end());
+    for (const View& view : group.access.reads) {
+      if (!any_holds(written, view)) all.access.reads.push_back(view);
+    }
+    for (const View& view : group.access.writes) {
+      bool inside = false, outside = plan.buffers[view.buffer].kind != Buffer::Kind::scratch;
+      for (const int reader : readers[member]) {
+        (std::ranges::binary_search(members, reader) ? inside : outside) |=
+            any_meets(groups[reader].access.reads, view);
+      }
+      if (outside || !inside) all.access.writes.push_back(view);
+      written.push_back(view);
+    }
   }
-  for (const View& view : a.access.writes) {
-    const auto needs = [&](int reader) { return reader != second && any_meets(groups[reader].access.reads, view); };
-    const bool is_inner = plan.buffers[view.buffer].kind == Buffer::Kind::scratch && any_meets(b.access.reads, view) &&
-                          std::none_of(readers.begin(), readers.end(), needs);
-    if (!is_inner) both.access.writes.push_back(view);
-  }
-  both.access.writes.insert(both.access.writes.end(), b.access.writes.begin(), b.access.writes.end());
-  return {first, second, std::move(both)};
+  std::ranges::sort(all.steps);
+  return all;
 }
+
+struct Dataflow {
+  explicit Dataflow(std::span<const Group> groups) : readers(groups.size()) {
+    std::vector<Access> touched;
+    for (const Group& group : groups) touched.push_back(group.access);
+    producers = data_dependencies(touched);
+    for (int i = 0; i < std::ssize(groups); ++i) {
+      for (const int producer : producers[i]) readers[producer].push_back(i);
+    }
+  }
+
+  std::vector<std::vector<int>> producers, readers;
+};
 
 }  // namespace
 
@@ -51,28 +70,43 @@ std::vector<Group> single_groups(const Plan& plan) {
 }
 
 std::vector<GroupMerge> legal_merges(const Plan& plan, std::span<const Group> groups) {
-  std::vector<Access> touched;
-  for (const Group& group : groups) touched.push_back(group.access);
-  const std::vector<std::vector<int>> producers = data_dependencies(touched);
-  std::vector<std::vector<int>> readers(groups.size());
-  for (int i = 0; i < std::ssize(groups); ++i) {
-    for (const int producer : producers[i]) readers[producer].push_back(i);
-  }
+  const auto [producers, readers] = Dataflow(groups);
 
   // The second group moves up to the first, so all that it reads must be ready by then.
   std::vector<GroupMerge> merges;
   std::map<std::pair<BufferId, int64_t>, int> last_readers;
   for (int i = 0; i < std::ssize(groups); ++i) {
     const int producer = producers[i].empty() ? -1 : producers[i].back();
-    if (producer >= 0) merges.push_back(merged(plan, groups, producer, i, readers[producer]));
-    if (touched[i].reads.empty()) continue;
-    const View& input = touched[i].reads[0];
+    if (producer >= 0) merges.push_back({producer, i, joined(plan, groups, {producer, i}, readers)});
+    if (groups[i].access.reads.empty()) continue;
+    const View& input = groups[i].access.reads[0];
     const int sibling = std::exchange(last_readers.try_emplace({input.buffer, input.offset}, -1).first->second, i);
-    if (sibling > producer && touched[sibling].reads[0] == input) {
-      merges.push_back(merged(plan, groups, sibling, i, readers[sibling]));
+    if (sibling > producer && groups[sibling].access.reads[0] == input) {
+      merges.push_back({sibling, i, joined(plan, groups, {sibling, i}, readers)});
     }
   }
   return merges;
+}
+
+std::vector<GroupMerge> convolution_runs(const Plan& plan, std::span<const Group> groups, size_t most_steps) {
+  const Dataflow flow(groups);
+  const auto is_convolution = [&](int step) { return std::holds_alternative<ConvStep>(plan.steps[step].work); };
+  std::vector<GroupMerge> runs;
+  for (int first = 0; first < std::ssize(groups); ++first) {
+    std::vector<int> members;
+    size_t steps = 0;
+    for (int last = first; last < std::ssize(groups); ++last) {
+      steps += groups[last].steps.size();
+      if (steps > most_steps || !std::ranges::all_of(groups[last].steps, is_convolution)) break;
+      members.push_back(last);
+      const auto feeds_a_member = [&](int member) {
+        return member == last || (!flow.readers[member].empty() && flow.readers[member].front() <= last);
+      };
+      if (std::ranges::all_of(members, feeds_a_member))
+        runs.push_back({first, last, joined(plan, groups, members, flow.readers)});
+    }
+  }
+  return runs;
 }
 
 }  // namespace kiln

@@ -31,6 +31,23 @@ std::vector<Implementation> spread_of(Task& task, size_t count, std::string_view
   return specs;
 }
 
+/// Those that are claimed and that no claimed one holds. One must have `layers` layers.
+std::vector<Task> longest_chains(const StepContext& context, size_t layers) {
+  std::vector<MergedTask> runs;
+  for (MergedTask& run : chained_tasks(make_tasks(context))) {
+    if (!run.task.offers().candidates.empty()) runs.push_back(std::move(run));
+  }
+  std::vector<Task> longest;
+  size_t most = 0;
+  for (const MergedTask& run : runs) {
+    const auto holds = [&](const MergedTask& other) { return other.first <= run.first && other.second >= run.second; };
+    if (std::ranges::count_if(runs, holds) == 1) longest.push_back(run.task);
+    most = std::max(most, run.task.group.steps.size());
+  }
+  EXPECT_GE(most, context.gpu.has(Feature::mma) ? layers : 0);
+  return longest;
+}
+
 }  // namespace
 
 size_t check_every_candidate(const Graph& graph, const CandidateCheck& check) {
@@ -39,7 +56,8 @@ size_t check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   const auto [gpu, target] = planned_gpu(device.gpu, true, 0);
 
   const Plan plan = make_plan(optimize(graph), make_cuda_backend({.half = check.half})->traits());
-  std::vector<Task> tasks = selftest::claimed_tasks({plan, gpu, check.dynamic});
+  const StepContext context{plan, gpu, check.dynamic};
+  std::vector<Task> tasks = check.chains > 0 ? longest_chains(context, check.chains) : selftest::claimed_tasks(context);
 
   Random random(plan.buffers.size());
   std::vector<std::vector<Implementation>> specs;

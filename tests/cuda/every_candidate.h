@@ -20,6 +20,7 @@ struct CandidateCheck {
   bool dynamic = false;
   int candidates = 4;  ///< of each step, spread over all that are offered; $KILN_TEST_BREADTH multiplies it
   std::string named;   ///< what their names must contain
+  size_t chains = 0;   ///< if not 0, it checks the chains in place of the steps, and needs one of that many layers
 };
 
 /// Takes candidates of each step of the graph's plan through selftest::CandidateChecker. Returns their number.

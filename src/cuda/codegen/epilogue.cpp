@@ -28,12 +28,13 @@ enum class Form : uint8_t {
 class EpilogueWriter {
  public:
   EpilogueWriter(Stores stores, int64_t channels, KernelBuilder& kernel, const std::optional<Forwarded>& forwarded,
-                 Form form)
+                 Form form, OnChip on_chip = {})
       : all_(stores),
         channels_(channels),
         kernel_(kernel),
         plan_(kernel.context().plan),
         forwarded_(forwarded),
+        on_chip_(std::move(on_chip)),
         packs_(store_pattern(stores, channels) == StorePattern::packs),
         in_runs_(form == Form::in_runs),
         any_width_(form == Form::any_width) {}
@@ -54,7 +55,8 @@ class EpilogueWriter {
     return fmt::format(
         "#include \"range_check.cuh\"\n#include \"scalar.cuh\"\n"
         "using Kept = {};\n{}"
-        "struct Place {{ Offset at[{}]; }};\n"
+        "struct Place {{ Offset at[{}];{} }};\n"
+        "DEVICE void set_slot(Place& place, char* tensors, uint32_t slot, bool inside) {{{}}}\n"
         "DEVICE Place locate(const Args& args, int n, int y, int x) {{\n  return {{{{{}}}}};\n}}\n"
         "template <int V> struct Operands {{\n{}}};\n"
         "template <int V, int ONLY = -1>\n"
@@ -69,8 +71,10 @@ class EpilogueWriter {
         "constexpr int SCOPES = {};\n"
         "constexpr bool FETCHES = {};\n",
         device_type(plan_.type(kept)), in_runs_ ? "struct Channel { int block, within; };\n" : "using Channel = int;\n",
-        std::max<size_t>(offset_slots_.size(), 1), offsets_, fetched_members_, fetches_, stores_, takes_, run_start_,
-        scopes_, !fetches_.empty());
+        std::max<size_t>(offset_slots_.size(), 1),
+        on_chip_.kept.empty() ? "" : " char* tensors; uint32_t slot; bool inside;",
+        on_chip_.kept.empty() ? "" : " place.tensors = tensors, place.slot = slot, place.inside = inside; ", offsets_,
+        fetched_members_, fetches_, stores_, takes_, run_start_, scopes_, !fetches_.empty());
   }
 
  private:
@@ -104,6 +108,19 @@ class EpilogueWriter {
     return result;
   }
 
+  const OnChip::Planes* planes_of(const View& view) const {
+    const auto found = std::ranges::find(on_chip_.kept, view, &OnChip::Planes::view);
+    return found != on_chip_.kept.end() ? &*found : nullptr;
+  }
+
+  /// Of the element at `c`.
+  std::string address_in(const OnChip::Planes& planes) const {
+    const std::string byte =
+        fmt::format("({} + uint32_t(c) * {})", planes.first_byte, size_of(plan_.type(planes.view)));
+    return fmt::format("place.tensors + swizzled({0}, {1} + place.slot * {0} + {2} % {0}) + {2} / {0} * {3}",
+                       planes.row_bytes, planes.at, byte, planes.plane_bytes);
+  }
+
   /// Opens a scope for the channels that `store` takes, with `block` and `c` counted as its views count them.
   std::string open_scope(const Store& store) {
     const auto number = [&](std::string_view name, int64_t value) {
@@ -132,6 +149,11 @@ class EpilogueWriter {
                          forwarded_->channels);
       if (!forwarded_->is_stored) return code;
     }
+    if (const OnChip::Planes* planes = planes_of(store.formula.destination)) {
+      code = fmt::format("    keep_pack<{}>({}, {}, results);\n", device_type(plan_.type(planes->view)),
+                         planes->is_padded ? "place.inside" : "true", address_in(*planes));
+      if (std::ranges::count(on_chip_.unstored, planes->view) > 0) return code;
+    }
     return code +
            fmt::format("    store_pack_if(wanted, {}, results);\n", access(store.formula.destination, name).address);
   }
@@ -144,6 +166,12 @@ class EpilogueWriter {
     for (size_t i = 0; i < formula.operands.size(); ++i) {
       const View& view = formula.operands[i];
       const std::string name = fmt::format("{}in{}", prefix, i);
+      if (const OnChip::Planes* planes = planes_of(view)) {
+        late_loads += fmt::format("    const auto {} = load_pack<V>(reinterpret_cast<const {}*>({}));\n", name,
+                                  device_type(plan_.type(view)), address_in(*planes));
+        inputs.operands.push_back(name + "[i]");
+        continue;
+      }
       const Access from = access(view, name);
       const bool is_constant = plan_.buffers[view.buffer].kind == Buffer::Kind::constant;
       if (any_width_ ? from.channel_stride != "1" : packs_ && !takes_packs(view)) {
@@ -179,6 +207,7 @@ class EpilogueWriter {
   KernelBuilder& kernel_;
   const Plan& plan_;
   const std::optional<Forwarded>& forwarded_;
+  OnChip on_chip_;
   bool packs_, in_runs_, any_width_;
   std::map<Shape, int> offset_slots_;
   std::string offsets_, fetched_members_, fetches_, stores_, takes_, run_start_ = "nullptr";
@@ -228,9 +257,10 @@ int64_t run_length(Stores stores, int64_t channels) {
 }
 
 void add_stores(Stores stores, int64_t channels, KernelBuilder& kernel, const std::optional<Forwarded>& forwarded,
-                bool in_runs) {
+                bool in_runs, const OnChip& on_chip) {
   kernel.constant("STORE_PATTERN", static_cast<int>(store_pattern(stores, channels)));
-  kernel.code(EpilogueWriter(stores, channels, kernel, forwarded, in_runs ? Form::in_runs : Form::by_pattern).write());
+  kernel.code(
+      EpilogueWriter(stores, channels, kernel, forwarded, in_runs ? Form::in_runs : Form::by_pattern, on_chip).write());
 }
 
 void add_result_shape(const OpStep& step, KernelBuilder& kernel) {

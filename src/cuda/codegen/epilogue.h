@@ -32,6 +32,19 @@ struct Forwarded {
   bool is_stored = true;                    ///< whether something else needs the store's results in memory
 };
 
+/// The views that a layer of a chain has in shared memory, in planes with a swizzled row for each pixel.
+struct OnChip {
+  struct Planes {
+    View view;
+    int at = 0, row_bytes = 0, plane_bytes = 0;  ///< `at` is the row of slot 0
+    int first_byte = 0;                          ///< of the view among a pixel's
+    bool is_padded = false;                      ///< whether pixels outside the picture must be zeros
+  };
+
+  std::vector<Planes> kept;
+  std::vector<View> unstored;  ///< destinations that nothing needs in global memory
+};
+
 /// Adds the constant STORE_PATTERN, and:
 ///
 ///   Place locate(args, n, y, x)                      where a pixel's elements lie
@@ -44,9 +57,9 @@ struct Forwarded {
 ///
 /// store() returns a pack of Kept: the `forwarded` results. With `in_runs`, for stores that have a run_length(), it
 /// returns every result and stores none. A channel is then {block, place in it}, and run_start(args, place, block)
-/// tells where a block goes.
+/// tells where a block goes. set_slot(place, tensors, slot, inside) completes a place for the views `on_chip`.
 void add_stores(Stores stores, int64_t channels, KernelBuilder& kernel, const std::optional<Forwarded>& forwarded = {},
-                bool in_runs = false);
+                bool in_runs = false, const OnChip& on_chip = {});
 
 /// Adds `args.batch`, `args.out_height` and `args.out_width`, of an operator that has stores.
 void add_result_shape(const OpStep& step, KernelBuilder& kernel);

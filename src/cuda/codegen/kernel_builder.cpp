@@ -169,6 +169,7 @@ void KernelBuilder::nest(std::string_view name, KernelBuilder inner, std::string
                          inner.close(file));
   const Launch& launch = inner.spec_.launch;
   KILN_ASSERT(launch.tensor_maps.empty() && inner.spec_.workspace_bytes == 0);
+  if (launch.arguments.empty()) return;
   const int32_t start = add_member(fmt::format("::{0}::Args {0}", name), launch.arguments.data(),
                                    launch.arguments.size(), inner.alignment_);
   for (auto [at, address] : launch.pointers) {

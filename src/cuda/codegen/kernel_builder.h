@@ -14,7 +14,8 @@ namespace kiln::cuda {
 struct StepContext {
   const Plan& plan;
   const Gpu& gpu;
-  bool dynamic = false;  ///< the source must not depend on batch, height or width
+  bool dynamic = false;   ///< the source must not depend on batch, height or width
+  bool as_chain = false;  ///< whether a group is to run as a chain: see tactics/conv_chain.h
   /// If not empty, a tactic with very many candidates may offer only those with these names.
   std::span<const std::string> wanted;
 };
@@ -69,8 +70,10 @@ class KernelBuilder {
   void tensor_map(std::string_view name, const View& view, TensorMap map);
 
   void code(std::string_view text) { code_ += text; }
+  /// Code ahead of the namespaces that nest() adds later.
+  void common_code(std::string_view text) { nested_ += text; }
 
-  /// Adds `inner`, with `file` after it, as a namespace, and its arguments as a member of the same name.
+  /// Adds `inner`, with `file` after it, as a namespace, and any arguments as a member of the same name.
   void nest(std::string_view name, KernelBuilder inner, std::string_view file);
 
   LaunchSpec finish(std::string_view file, const LaunchShape& shape);

@@ -1,11 +1,12 @@
 // Finishes what tensor cores leave in a warp's registers: 16 pixels by WARP_COLUMNS channels.
 //
 // A lane has two pixels, lane / 4 and eight further on, and two of every eight columns. The filters are packed in an
-// order that makes those columns 8 neighbouring channels of every 32 (4 of a last 16), which one instruction stores.
-// Included once for a convolution, and once more in the namespace of a fused pointwise one.
+// order that makes those columns 8 neighbouring channels of every 32 (fewer of a last 16 or 8), which one instruction
+// stores. Included once for each convolution of a kernel, in its namespace.
 
 constexpr int PACKS = 0, ALONG_CHANNELS = 1;  // values of STORE_PATTERN
 constexpr int ACCUMULATORS = WARP_COLUMNS / 2, WHOLE_SPANS = WARP_COLUMNS / 32, SPANS = (WARP_COLUMNS + 31) / 32;
+constexpr int LAST_WIDTH = WARP_COLUMNS == 8 ? 2 : 4;
 // Where registers are short, prefetch() takes only some spans, and each that is finished makes room for two more.
 #ifdef SPANS_AHEAD
 constexpr int PREFETCHED_SPANS = SPANS_AHEAD;
@@ -40,7 +41,7 @@ DEVICE Position nth_position(const Args& args, int index) {
 template <int SPAN = 0, class Visit>
 DEVICE void for_each_span(Visit visit) {
   if constexpr (SPAN < SPANS) {
-    visit(Int<(SPAN < WHOLE_SPANS ? 8 : 4)>{}, SPAN);
+    visit(Int<(SPAN < WHOLE_SPANS ? 8 : LAST_WIDTH)>{}, SPAN);
     for_each_span<SPAN + 1>(visit);
   }
 }
@@ -71,6 +72,13 @@ class TileEpilogue {
                      bias_class_of(args, position), position.valid};
   }
 
+  // After place(), for a layer of a chain. A pixel that is not `owned` is only kept on chip.
+  DEVICE void place_on_chip(int half, char* tensors, uint32_t slot, bool owned) {
+    Pixel& pixel = pixels_[half];
+    set_slot(pixel.place, tensors, slot, pixel.valid);
+    pixel.valid &= owned;
+  }
+
   // Starts the loads of other tensors, which finish() needs. The earlier, the more of their latency is hidden.
   DEVICE void prefetch(const Args& args, int first_filter, int first_span = 0, int spans = PREFETCHED_SPANS) {
     for_each_span([&](auto width, int span) {
@@ -96,6 +104,14 @@ class TileEpilogue {
   template <class Keep = KeepNothing>
   DEVICE void finish(const Args& args, const Accumulator (&sums)[ACCUMULATORS], const float* table, int first_filter,
                      char* staging, Keep keep = {}) {
+    store_results(args, sums, table, first_filter, staging, keep);
+    report(args);
+  }
+
+  // The two halves of finish().
+  template <class Keep = KeepNothing>
+  DEVICE void store_results(const Args& args, const Accumulator (&sums)[ACCUMULATORS], const float* table,
+                            int first_filter, char* staging, Keep keep = {}) {
     if constexpr (RUN_LENGTH > 0) {
       finish_in_runs(args, sums, table, first_filter, reinterpret_cast<Kept*>(staging));
     } else if constexpr (STORE_PATTERN == ALONG_CHANNELS) {
@@ -119,6 +135,8 @@ class TileEpilogue {
         if constexpr (PREFETCHED_SPANS < SPANS) prefetch(args, first_filter, PREFETCHED_SPANS + 2 * span, 2);
       });
     }
+  }
+  DEVICE void report(const Args& args) const {
     if constexpr (CHECKS_RANGE) range_.report(args.overflow);
   }
 
@@ -139,7 +157,7 @@ class TileEpilogue {
   }
 
   DEVICE Operands<8>& operands(Int<8>, int span, int half) { return whole_[span][half]; }
-  DEVICE Operands<4>& operands(Int<4>, int, int half) { return last_[half]; }
+  DEVICE Operands<LAST_WIDTH>& operands(Int<LAST_WIDTH>, int, int half) { return last_[half]; }
 
   template <int V>
   DEVICE void add_bias(const Accumulator (&sums)[ACCUMULATORS], const float* table, int span,
@@ -270,5 +288,5 @@ class TileEpilogue {
   Pixel pixels_[2];
   Operands<1> singles_[SPANS][2][8];
   Operands<8> whole_[SPANS][2];
-  Operands<4> last_[2];
+  Operands<LAST_WIDTH> last_[2];
 };

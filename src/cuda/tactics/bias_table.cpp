@@ -22,7 +22,7 @@ Tensor BiasTable::values(const std::vector<int64_t>& filters) const {
   const ConvSizes sizes(step_);
   const auto padded_filters = static_cast<int64_t>(filters.size());
   Tensor result(DataType::float32, {rows(), padded_filters});
-  const int64_t height = step_.window.kernel[0], width = step_.window.kernel[1];
+  const int64_t height = step_.window.kernel[0], width = step_.window.kernel[1], channels = step_.weights.shape()[1];
   std::vector<int64_t> tap_sums(shifts_ ? sizes.taps : 0);
   for (int64_t place = 0; place < padded_filters; ++place) {
     const int64_t filter = filters[place];
@@ -31,9 +31,9 @@ Tensor BiasTable::values(const std::vector<int64_t>& filters) const {
     const double scale = step_.scale ? step_.scale.data<float>()[filter] : 1;
     if (step_.scale) column[classes() * padded_filters] = static_cast<float>(scale);
     for (size_t tap = 0; tap < tap_sums.size(); ++tap) {
-      const int8_t* weights = step_.weights.data<int8_t>() + filter * sizes.channels * sizes.taps + tap;
+      const int8_t* weights = step_.weights.data<int8_t>() + filter * channels * sizes.taps + tap;
       tap_sums[tap] = 0;
-      for (int64_t channel = 0; channel < sizes.channels; ++channel) tap_sums[tap] += weights[channel * sizes.taps];
+      for (int64_t channel = 0; channel < channels; ++channel) tap_sums[tap] += weights[channel * sizes.taps];
     }
     for (int each = 0; each < classes(); ++each) {
       const int row = each / (before_[1] * after_[1]), across = each % (before_[1] * after_[1]);

@@ -63,6 +63,10 @@ Offers offers_for(const Group& group, const StepContext& context) {
     return {.declined = {"a tensor is empty, or has over 2^31 elements"}};
   }
   Offers offers;
+  if (context.as_chain) {
+    note(offers, offer_conv_chain(group, context, offers.candidates));
+    return offers;
+  }
   const Step& first = context.plan.steps[group.steps[0]];
   if (std::holds_alternative<ConvStep>(first.work)) offer_convolution(group, context, offers);
   const auto* other = std::get_if<OpStep>(&first.work);

@@ -107,13 +107,13 @@ int TensorCoreConv::table_bytes(int block_filters) const {
   return own + next_->table_bytes(filters) + alignment + filters * next_steps(block_filters) * 32;
 }
 
-void TensorCoreConv::add_epilogue(int block_filters, int warp_filters, KernelBuilder& kernel) {
+void TensorCoreConv::add_epilogue(int block_filters, int warp_filters, KernelBuilder& kernel, const OnChip& on_chip) {
   add_conv_geometry(step, kernel);
   if (context.plan.type(step.input) == DataType::float32) kernel.check_range();
   kernel.alias("Operand", device_type(operand));
   kernel.alias("Accumulator", operand == DataType::int8 ? "int" : "float");
   if (fused.pooling) add_pooling(*fused.pooling, kernel);
-  add_tile(block_filters, warp_filters, kernel, fused.forwarded);
+  add_tile(block_filters, warp_filters, kernel, fused.forwarded, on_chip);
   biases_.add_to(kernel, padded_channels(run_ > 0 ? warp_filters : block_filters));
   if (next_) add_next(warp_filters, kernel);
 }

@@ -53,9 +53,9 @@ std::vector<int64_t> TileEpilogue::padded_channels(int width) const {
 int TileEpilogue::registers(int /*warp_columns*/) const { return pattern_ == StorePattern::packs ? 38 : 56; }
 
 void TileEpilogue::add_tile(int block_columns, int warp_columns, KernelBuilder& kernel,
-                            const std::optional<Forwarded>& forwarded) const {
+                            const std::optional<Forwarded>& forwarded, const OnChip& on_chip) const {
   const int width = run_ > 0 ? warp_columns : block_columns;
-  add_stores(stores_, channels_, kernel, forwarded, run_ > 0);
+  add_stores(stores_, channels_, kernel, forwarded, run_ > 0, on_chip);
   kernel.constants({{"RUN_LENGTH", run_},
                     {"BLOCK_COLUMNS", block_columns},
                     {"WARP_COLUMNS", warp_columns},

@@ -44,7 +44,7 @@ class TileEpilogue {
 
  protected:
   void add_tile(int block_columns, int warp_columns, KernelBuilder& kernel,
-                const std::optional<Forwarded>& forwarded = {}) const;
+                const std::optional<Forwarded>& forwarded = {}, const OnChip& on_chip = {}) const;
 
   Stores stores_;
   int64_t channels_;
