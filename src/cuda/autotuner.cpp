@@ -86,7 +86,10 @@ void Autotuner::share_out_timing(std::vector<Search>& searches) {
   for (Search& each : searches) {
     if (each.untried->empty() || model_cost_ == 0) continue;
     const double share = costs[kind(each)] / model_cost_;
-    const double factor = share < slight ? 0.6 : std::clamp(std::pow(share / large, 2), 1.0, most_growth);
+    // A chain's kernel takes as long to compile as several others.
+    const double factor = each.task->context.as_chain ? (share < large ? 0.6 : 1.2)
+                          : share < slight            ? 0.6
+                                                      : std::clamp(std::pow(share / large, 2), 1.0, most_growth);
     each.length = std::lround(factor * static_cast<double>(shortlist_size_));
   }
 }

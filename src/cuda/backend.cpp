@@ -61,7 +61,14 @@ class CudaBackend final : public Backend {
 
   std::string device() const override { return fmt::format("cuda:{}", cuda_.ordinal); }
 
-  PlanTraits traits() const override { return cuda_plan_traits(options_.half); }
+  PlanTraits traits() const override {
+    // Smaller pictures stay in the cache. A dynamic engine must have the same steps at every size.
+    constexpr int64_t large_picture = 6 << 20;
+    PlanTraits traits = cuda_plan_traits(options_.half);
+    traits.splits_upsampling = !options_.dynamic;
+    traits.coarse_operands_from = options_.dynamic ? 0 : large_picture;
+    return traits;
+  }
 
   ExecutablePtr compile(const Plan& plan, const CompileOptions& options) override {
     const std::lock_guard lock(mutex_);

@@ -54,7 +54,7 @@ void apply_chains(std::vector<Task>& tasks, std::vector<MergedTask>& runs, const
 }  // namespace
 
 void chain_by_time(std::vector<Task>& tasks, Autotuner& autotuner, Choices& choices, int effort) {
-  constexpr double optimism = 0.95;
+  constexpr double optimism = 0.95, slight = 0.005;
   double cycles = 0, milliseconds = 0;
   for (const Task& task : tasks) {
     if (task.chosen.milliseconds > 0) cycles += task.chosen.cost, milliseconds += task.chosen.milliseconds;
@@ -71,6 +71,7 @@ void chain_by_time(std::vector<Task>& tasks, Autotuner& autotuner, Choices& choi
   for (int round = 0; round < 1 << effort; ++round) {
     std::vector<size_t> due = best_runs(runs, gains, tasks.size());
     std::erase_if(due, [&](size_t i) { return is_timed[i]; });
+    if (round > 0 && std::ranges::all_of(due, [&](size_t i) { return gains[i] < slight * milliseconds; })) break;
     std::vector<Task*> open;
     for (const size_t i : due) open.push_back(&runs[i].task);
     autotuner.choose(open);

@@ -50,7 +50,7 @@ namespace kiln::cuda {
   X(chain_copy_rate, 30)                                                                     \
   X(chain_load_latency, 900)                                                                 \
   X(chain_operand_latency, 400)                                                              \
-  X(chain_dram_rate, 1500)                                                                   \
+  X(chain_dram_share, 0.93)                                                                  \
   X(chain_barrier, 60)                                                                       \
   X(chain_item, 100)                                                                         \
   X(chain_column, 0.5)                                                                       \
@@ -62,6 +62,7 @@ namespace kiln::cuda {
   X(chain_piece, 6)                                                                          \
   X(chain_result, 14)                                                                        \
   X(chain_stored_result, 1)                                                                  \
+  X(chain_pooled_tap, 12)                                                                    \
   X(chain_unit, 12)                                                                          \
   X(chain_picture_unit, 28)                                                                  \
   X(stem_launch, 2000)                                                                       \

@@ -32,6 +32,7 @@ Graph optimize(const Graph& graph, const OptimizeOptions& options) {
       {"MatMul as Conv", rules::matmul_as_conv},
       {"fold an affine map after a convolution", rules::fold_affine_after_conv},
       {"fold an affine map before a convolution", fold_before_conv},
+      {"merge parallel convolutions", rules::merge_parallel_convs},
       {"fold padding", rules::fold_padding},
       {"fold space to depth", rules::fold_space_to_depth},
       {"simplify Pool", rules::simplify_pool},

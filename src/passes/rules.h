@@ -37,6 +37,9 @@ Replacement recognize_deformable_attention(Rewriter& rewriter, const Node& node)
 Replacement fold_affine_after_conv(Rewriter& rewriter, const Node& node);
 Replacement fold_affine_before_conv(Rewriter& rewriter, const Node& node);
 
+// parallel_convs.cpp
+Replacement merge_parallel_convs(Rewriter& rewriter, const Node& node);
+
 // as_conv.cpp
 Replacement conv_transpose_as_conv(Rewriter& rewriter, const Node& node);
 Replacement matmul_as_conv(Rewriter& rewriter, const Node& node);

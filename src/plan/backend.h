@@ -24,6 +24,8 @@ struct PlanTraits {
   /// Apply a 1x1 convolution's weights for upsampled channels before the upsampling: a quarter of their arithmetic, for
   /// one more step.
   bool splits_upsampling = false;
+  /// If not 0, stores can have coarse operands (see Store), and only pictures of that many elements are split.
+  int64_t coarse_operands_from = 0;
   /// Under `half`, the nodes that compute and keep their results in float32 all the same.
   std::function<bool(const Node&)> needs_float32;
   /// Likewise, but for those nodes alone: their readers may round the results to float16.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/pool.h"
 #include "plan/overlap.h"
 
 namespace kiln {
@@ -90,14 +91,17 @@ std::vector<GroupMerge> legal_merges(const Plan& plan, std::span<const Group> gr
 
 std::vector<GroupMerge> convolution_runs(const Plan& plan, std::span<const Group> groups, size_t most_steps) {
   const Dataflow flow(groups);
-  const auto is_convolution = [&](int step) { return std::holds_alternative<ConvStep>(plan.steps[step].work); };
+  const auto has_window = [&](int step) {
+    const auto* other = std::get_if<OpStep>(&plan.steps[step].work);
+    return other != nullptr ? other->op.as<Pool>() != nullptr : std::holds_alternative<ConvStep>(plan.steps[step].work);
+  };
   std::vector<GroupMerge> runs;
   for (int first = 0; first < std::ssize(groups); ++first) {
     std::vector<int> members;
     size_t steps = 0;
     for (int last = first; last < std::ssize(groups); ++last) {
       steps += groups[last].steps.size();
-      if (steps > most_steps || !std::ranges::all_of(groups[last].steps, is_convolution)) break;
+      if (steps > most_steps || !std::ranges::all_of(groups[last].steps, has_window)) break;
       members.push_back(last);
       const auto feeds_a_member = [&](int member) {
         return member == last || (!flow.readers[member].empty() && flow.readers[member].front() <= last);

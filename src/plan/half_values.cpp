@@ -100,6 +100,15 @@ class CentredValues {
   std::vector<bool> centred_;
 };
 
+/// A residual block's sum of two branches, whose operands have eight bits. One of them must wait in memory.
+bool adds_int8_results(const Graph& graph, const Node& node) {
+  const auto* elementwise = node.op.as<Elementwise>();
+  return elementwise != nullptr && elementwise->function.op == ScalarOp::add &&
+         std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
+           return graph.producer(id) != nullptr && is_any<Int8Conv>(graph.producer(id)->op);
+         });
+}
+
 bool is_layer_norm(const Graph& graph, const Node& node) {
   const auto* normalize = node.op.as<Normalize>();
   const Shape& shape = graph.shape(node.outputs[0]);
@@ -156,7 +165,7 @@ HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
       const ValueId id = node->inputs[i];
       // What is broadcast is small, and may be a box that is about to be embedded.
       const bool is_broadcast = node->op.as<Elementwise>() != nullptr && graph.shape(id) != graph.shape(result);
-      const bool tolerates = blends(node->op, i) || (normalizes && (*centred)[id]) ||
+      const bool tolerates = blends(node->op, i) || adds_int8_results(graph, *node) || (normalizes && (*centred)[id]) ||
                              (is_half(result) && keeps_range(node->op) && !is_broadcast);
       const bool is_mask = is_any<Attention>(node->op) && i == 3;
       ((rounds_anyway && !is_mask) || (tolerates && features[id] && !is_pinned) ? wanted : refused)[id] = true;

@@ -6,7 +6,8 @@
 namespace kiln {
 
 Plan make_plan(const Graph& graph, const PlanTraits& traits) {
-  Draft draft = traits.splits_upsampling ? translate(split_upsampling(graph), traits) : translate(graph, traits);
+  Draft draft =
+      traits.splits_upsampling ? translate(split_upsampling(graph, traits), traits) : translate(graph, traits);
   elide_copies(draft);
   for (const Inlining inlining : {Inlining::cautious, Inlining::bold}) {
     inline_maps(draft, inlining);
@@ -18,6 +19,7 @@ Plan make_plan(const Graph& graph, const PlanTraits& traits) {
   merge_maps(draft);
   merge_siblings(draft);
   trim_buffers(draft);
+  if (traits.coarse_operands_from > 0) read_coarsely(draft);
   Plan plan = std::move(draft).finish();
   make_custom_operands_dense(plan);
   return plan;

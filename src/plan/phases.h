@@ -7,7 +7,7 @@
 namespace kiln {
 
 /// Turns conv(concat(upsample(a), b)) into conv(b) + upsample(conv(a)), for 1x1 convolutions.
-Graph split_upsampling(const Graph& graph);
+Graph split_upsampling(const Graph& graph, const PlanTraits& traits);
 
 /// Where float16 may stand in for the graph's float32.
 struct HalfValues {
@@ -40,6 +40,10 @@ void order_channels(Draft& draft);
 void merge_maps(Draft& draft);
 /// Makes one convolution of those that read the same view through the same window, and one store of neighbours.
 void merge_siblings(Draft& draft);
+
+/// Removes a step that doubles a picture, where only stores read its result: they take the small one as their operand.
+/// It comes last, since no other phase knows such operands.
+void read_coarsely(Draft& draft);
 
 /// For merge_siblings(): puts a convolution's plain results, such as queries, keys and values, side by side in one
 /// buffer.

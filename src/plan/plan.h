@@ -32,6 +32,9 @@ struct MapStep {
 /// Takes some of the channels of a heavy step's result, [N, H, W, K], to memory. The K channels are seen as `blocks`
 /// equal blocks (an anchor each, in a detector's head), and the store takes the channels from `first` on of every
 /// block. The formula's views have the shape [N, H, W, blocks, channels taken].
+///
+/// Where a backend allows it, a convolution's store may have a coarse operand: one of half the height and width, each
+/// of whose pixels serves 2x2 results.
 struct Store {
   int64_t blocks = 1;
   int64_t first = 0;

@@ -36,6 +36,16 @@ Tensor applied(const Instruction& instruction, const std::vector<Tensor>& result
   return Op(Elementwise{instruction.function}).eval(operands)[0];
 }
 
+Tensor operand_values(const Memory& memory, View view, const Shape& shape) {
+  if (view.shape == shape) return memory.read(view);
+  for (const int axis : {3, 2}) {  // a coarse operand
+    view.shape.insert(view.shape.begin() + axis, 2);
+    view.strides.insert(view.strides.begin() + axis, 0);
+  }
+  const Tensor doubled = memory.read(view);
+  return Op(Reshape{shape}).eval({&doubled, 1})[0];
+}
+
 void run_formula(const Memory& memory, const Formula& formula, const Tensor& sum) {
   std::vector<Tensor> results;
   for (const Instruction& instruction : formula.code) {
@@ -44,7 +54,7 @@ void run_formula(const Memory& memory, const Formula& formula, const Tensor& sum
         results.push_back(sum);
         break;
       case Instruction::Kind::load:
-        results.push_back(memory.read(formula.operands[instruction.args[0]]));
+        results.push_back(operand_values(memory, formula.operands[instruction.args[0]], formula.destination.shape));
         break;
       case Instruction::Kind::constant:
         results.push_back(constant_of(instruction));

@@ -132,18 +132,29 @@ class Sinker {
   int cuts_ = 0;
 };
 
-/// The last heavy step that a map reads may be unable to take it where another can, as in `conv(x) +
-/// upsample(conv(y))`.
+/// When the last step runs whose results a heavy step reads.
+int ready_time(const Draft& draft, StepId id) {
+  int time = -1;
+  for (const View& view : reads(draft.step(id))) {
+    for (const Use& writer : draft.writers(view)) time = std::max(time, draft.time(writer.step));
+  }
+  return time;
+}
+
+/// Of several convolutions that a map reads, the one that can start last takes it, so that a shortcut runs beside the
+/// longer branch. A step may be unable to where another can, as in `conv(x) + upsample(conv(y))`.
 bool sink(Draft& draft, StepId id) {
-  if (Sinker(draft, id).run(-1)) return true;
-  const std::vector<View>& operands = draft.get<MapStep>(id)->formula.operands;
-  std::set<StepId> hosts;
+  const std::vector<View> operands = draft.get<MapStep>(id)->formula.operands;
+  std::set<std::pair<int, StepId>, std::greater<>> hosts;
   for (const View& operand : operands) {
     const std::vector<Use> writers = draft.writers(operand);
-    if (writers.size() == 1 && writers[0].store != nullptr) hosts.insert(writers[0].step);
+    if (writers.size() == 1 && writers[0].store != nullptr)
+      hosts.emplace(ready_time(draft, writers[0].step), writers[0].step);
   }
-  return hosts.size() > 1 &&
-         std::any_of(hosts.begin(), hosts.end(), [&](StepId host) { return Sinker(draft, id).run(host); });
+  const auto takes = [&](const auto& host) { return Sinker(draft, id).run(host.second); };
+  const auto is_convolution = [&](const auto& host) { return draft.get<ConvStep>(host.second) != nullptr; };
+  if (hosts.size() > 1 && std::ranges::all_of(hosts, is_convolution) && takes(*hosts.begin())) return true;
+  return Sinker(draft, id).run(-1) || (hosts.size() > 1 && std::ranges::any_of(hosts, takes));
 }
 
 }  // namespace

@@ -38,10 +38,15 @@ DataType result_type(const Plan& plan, const Formula& formula, int index) {
   return Elementwise{instruction.function}.infer(types)[0].type;
 }
 
-void verify_formula(const Plan& plan, const Formula& formula) {
+void verify_formula(const Plan& plan, const Formula& formula, bool may_be_coarse = false) {
   require(!formula.code.empty() && formula.destination.count() > 0, "a formula that computes something");
-  for (const View& operand : formula.operands)
-    require(operand.shape == formula.destination.shape, "views of one shape");
+  const Shape& shape = formula.destination.shape;
+  for (const View& operand : formula.operands) {
+    const Shape& own = operand.shape;
+    const bool is_coarse =
+        may_be_coarse && own.size() == 5 && shape == Shape{own[0], 2 * own[1], 2 * own[2], own[3], own[4]};
+    require(own == shape || is_coarse, "views of one shape");
+  }
   for (int index = 0; index < static_cast<int>(formula.code.size()); ++index) {
     const DataType type = formula.code[index].type;
     require(type == result_type(plan, formula, index), "an instruction of its result's type");
@@ -60,9 +65,10 @@ void verify_conv_input(const Plan& plan, const ConvStep& conv, const PlanTraits&
   require(has_aligned_pixels(input, buffer.type, traits.pixel_alignment), "an input with aligned pixels");
 }
 
-void verify_stores(const Plan& plan, const std::vector<Store>& stores, const Shape& result) {
+void verify_stores(const Plan& plan, const std::vector<Store>& stores, const Shape& result,
+                   bool may_be_coarse = false) {
   for (const Store& store : stores) {
-    verify_formula(plan, store.formula);
+    verify_formula(plan, store.formula, may_be_coarse);
     const View& destination = store.formula.destination;
     const int64_t taken = destination.shape.back();
     require(destination.shape == Shape{result[0], result[1], result[2], store.blocks, taken}, "a store for each pixel");
@@ -79,7 +85,7 @@ void verify_conv(const Plan& plan, const ConvStep& conv, const PlanTraits& trait
   require(conv.weights.type() == computed_type(plan.type(conv.input)), "weights of the input's type");
   require(conv.weights.shape()[1] * conv.groups == conv.input.shape[3], "weights for the input's channels");
   require(!conv.stores.empty(), "a store");
-  verify_stores(plan, conv.stores, result_shape(conv));
+  verify_stores(plan, conv.stores, result_shape(conv), traits.coarse_operands_from > 0);
 }
 
 void verify_op(const Plan& plan, const OpStep& step) {

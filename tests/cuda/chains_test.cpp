@@ -12,8 +12,8 @@ struct ChainCase {
 
 void PrintTo(const ChainCase& each, std::ostream* stream) { *stream << each.graph.name; }
 
-/// A pool keeps the plan's inputs and outputs, which are floats in another layout, out of the chain.
-ValueId apart(Net& net, ValueId x) { return net.pool(x, square_window(3)); }
+/// A resampling keeps the plan's inputs and outputs, which are floats in another layout, out of the chain.
+ValueId apart(Net& net, ValueId x) { return net.resize(x, net.shape(x)[2] - 1, net.shape(x)[3] - 1, true); }
 
 ValueId bottleneck(Net& net, ValueId x, int64_t inner) {
   return net.add(x, net.layer(net.layer(x, inner, 3), net.channels(x), 3));
@@ -58,21 +58,27 @@ std::vector<ChainCase> chain_cases() {
     const ValueId head = net.conv(net.layer(net.layer(apart(net, net.layer(x, 16)), 16, 3), 48, 3), 63);
     return {net.sigmoid(net.transpose(net.reshape(head, {2, 3, 21, 12, 22}), {0, 1, 3, 4, 2}))};
   };
+  const auto pooled = [](Net& net, ValueId x) -> Net::Values {
+    const ValueId first = net.pool(net.conv(x, 64, 7, 2), square_window(3, 2));
+    const ValueId second = net.pool(net.conv(first, 24, 3), square_window(3));
+    return {net.conv(apart(net, net.conv(second, 16, 3, 2)), 8), net.conv(apart(net, first), 8)};
+  };
   const auto int8 = [](Net& net, ValueId x) -> Net::Values {
     const ValueId stem = int8_layer(net, int8_layer(net, x, 32, square_window(3, 2)), 32, square_window(3, 2));
     const ValueId last = int8_layer(net, int8_layer(net, stem, 32, square_window(3), 32), 48, square_window(1));
-    return {net.int8_conv(apart(net, last), 8, square_window(1))};
+    return {net.int8_conv(net.pool(last, square_window(3, 2)), 8, square_window(1))};
   };
   return {{wired("split_block", {3, 8, 45, 91}, split_block), 4},
           {wired("given_concatenation", {2, 8, 37, 43}, given_concatenation), 3},
-          {wired("deep_halo_on_small_maps", {150, 8, 7, 9}, deep_halo), 4},
+          {wired("deep_halo_on_small_maps", {40, 8, 8, 10}, deep_halo), 4},
           {wired("stem", {2, 3, 134, 180}, stem(3)), 3},
           {wired("odd_stem", {2, 3, 75, 101}, stem(7)), 3},
           {wired("depthwise_head", {2, 8, 21, 43}, depthwise_head), 5},
           {wired("inverted_residual", {2, 8, 41, 54}, inverted_residual), 3},
           {wired("uneven_windows", {2, 8, 27, 38}, uneven_windows), 3},
-          {wired("rows_of_a_head", {2, 8, 12, 22}, rows_of_a_head), 3},
-          {wired("int8", {2, 3, 90, 116}, int8, DataType::int8), 4}};
+          {wired("rows_of_a_head", {2, 8, 13, 23}, rows_of_a_head), 3},
+          {wired("pooled", {2, 3, 70, 90}, pooled), 5},
+          {wired("int8", {2, 3, 90, 116}, int8, DataType::int8), 6}};
 }
 
 class Chains : public ::testing::TestWithParam<ChainCase> {};

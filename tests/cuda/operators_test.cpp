@@ -91,6 +91,7 @@ std::vector<GraphCase> operator_extremes() {
       {"non_zero_of_a_column", [](Net& net) { return true_places(net, 1500, 3); }},
       {"nms_of_nothing", [](Net& net) { return suppression(net, {7, 50, false, 10, 0.5F}, {2, 33, 2}); }},
       {"top_k_of_many", [](Net& net) { return net.graph.add_multi(TopK{1, 300}, {net.input({2, 24000})}); }},
+      {"top_k_of_anchors", [](Net& net) { return net.graph.add_multi(TopK{1, 300}, {net.input({1, 8400})}); }},
       {"top_k_of_ties",
        [](Net& net) { return net.graph.add_multi(TopK{0, 999, false}, {whole_numbers(net, {8400, 2}, 2)}); }},
       {"long_rows",

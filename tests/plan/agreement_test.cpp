@@ -28,7 +28,7 @@ void expect_agreement(const Graph& graph) {
   check(graph, cpu_traits);
   const Graph optimized = optimize(graph);
   ASSERT_TRUE(all_close(evaluate(optimized, inputs), expected));
-  for (const PlanTraits& traits : {cpu_traits, gpu_traits}) check(optimized, traits);
+  for (const PlanTraits& traits : {cpu_traits, gpu_traits, coarse_traits}) check(optimized, traits);
 }
 
 class Suite : public ::testing::TestWithParam<GraphCase> {};

@@ -213,5 +213,30 @@ TEST(Optimize, LeavesQuantizersWhenAsked) {
   EXPECT_FALSE(node_counts(optimize(graph)).contains("Quantize"));
 }
 
+TEST(Fusion, LeavesDoubledPicturesSmallWhereStoresCanReadThemSo) {
+  Net net;
+  const ValueId fine = net.layer(net.input({2, 8, 12, 10}), 16), coarse = net.layer(fine, 64, 3, 2);
+  const ValueId joined = net.layer(net.cat({net.upsample(coarse), fine}), 24);
+  const ValueId summed = net.add(net.conv(joined, 64), net.upsample(net.conv(coarse, 64)));
+  const Plan plan = make_plan(optimize(net.finish({net.conv(summed, 8, 3)})), coarse_traits);
+  for (const Step& step : plan.steps) {
+    const auto* conv = std::get_if<ConvStep>(&step.work);
+    EXPECT_TRUE(conv != nullptr ? conv->stores.size() == 1 : &step == plan.steps.data()) << to_string(plan);
+  }
+}
+
+TEST(Fusion, MakesOneConvolutionOfParallelBranches) {
+  Net net;
+  const ValueId x = net.input({1, 3, 9, 9});
+  EXPECT_EQ(gpu_plan(net.finish({net.add(net.batch_norm(net.conv(x, 8)), net.conv(x, 8, 3))})).steps.size(), 1);
+}
+
+TEST(Fusion, AddsAShortcutInTheLongerBranch) {
+  Net net;
+  const ValueId x = net.layer(net.input({1, 3, 9, 9}), 16), longer = net.conv(net.layer(x, 16, 3, 2), 32, 3);
+  const Plan plan = gpu_plan(net.finish({net.add(longer, net.conv(x, 32, 1, 2))}));
+  EXPECT_EQ(std::get<ConvStep>(plan.steps.back().work).window, square_window(3)) << to_string(plan);
+}
+
 }  // namespace
 }  // namespace kiln::test

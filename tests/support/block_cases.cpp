@@ -141,6 +141,14 @@ Values top_down_paths(Net& net, ValueId x) {
           net.conv(net.add(top, net.conv(fine, 16)), 7, 3)};
 }
 
+/// Each sum has two windows on one input. Those of the last do not share their taps.
+Values parallel_branches(Net& net, ValueId input) {
+  const ValueId x = net.relu(net.add(net.batch_norm(net.conv(input, 8, 3)), net.batch_norm(net.conv(input, 8))));
+  const ValueId y = net.relu(net.add(net.conv(x, 16, 1, 2, 2), net.conv(x, 16, 3, 2, 2)));
+  const ValueId z = net.add(net.conv(y, 8, Window{{1, 3}, {1, 1}, {1, 1}, {0, 1}, {0, 1}}), net.conv(y, 8, 5));
+  return {net.add(net.conv(z, 5, 3), net.conv(z, 5, square_window(3, 1, 2)))};
+}
+
 Values padded_pools(Net& net, ValueId input) {
   const ValueId x = net.conv(input, 8);
   const auto padded = [&](double value) { return net.pad(net.pad(x, 2, 1, 1, value), 3, 0, 2, value); };
@@ -167,6 +175,7 @@ std::vector<GraphCase> block_cases() {
       wired("computed_weights", {1, 6, 5, 7}, computed_weights),
       wired("concat_then_norm", {2, 8, 5, 7}, concat_then_norm),
       wired("top_down_paths", {2, 3, 6, 10}, top_down_paths),
+      wired("parallel_branches", {2, 6, 9, 11}, parallel_branches),
       wired("padded_pools", {1, 8, 9, 7}, padded_pools),
   };
 }

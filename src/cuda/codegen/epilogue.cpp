@@ -56,6 +56,7 @@ class EpilogueWriter {
         "#include \"range_check.cuh\"\n#include \"scalar.cuh\"\n"
         "using Kept = {};\n{}"
         "struct Place {{ Offset at[{}];{} }};\n"
+        "DEVICE void set_vectors(Place& place, const float* first) {{{}}}\n"
         "DEVICE void set_slot(Place& place, char* tensors, uint32_t slot, bool inside) {{{}}}\n"
         "DEVICE Place locate(const Args& args, int n, int y, int x) {{\n  return {{{{{}}}}};\n}}\n"
         "template <int V> struct Operands {{\n{}}};\n"
@@ -72,7 +73,9 @@ class EpilogueWriter {
         "constexpr bool FETCHES = {};\n",
         device_type(plan_.type(kept)), in_runs_ ? "struct Channel { int block, within; };\n" : "using Channel = int;\n",
         std::max<size_t>(offset_slots_.size(), 1),
-        on_chip_.kept.empty() ? "" : " char* tensors; uint32_t slot; bool inside;",
+        std::string(on_chip_.kept.empty() ? "" : " char* tensors; uint32_t slot; bool inside;") +
+            (on_chip_.vectors.empty() ? "" : " const float* vectors;"),
+        on_chip_.vectors.empty() ? "" : " place.vectors = first; ",
         on_chip_.kept.empty() ? "" : " place.tensors = tensors, place.slot = slot, place.inside = inside; ", offsets_,
         fetched_members_, fetches_, stores_, takes_, run_start_, scopes_, !fetches_.empty());
   }
@@ -80,14 +83,16 @@ class EpilogueWriter {
  private:
   /// Views of one buffer with the same pixel strides share their entry in Place.
   int offset_slot(const View& view) {
-    const Shape key{view.buffer, view.strides[0], view.strides[1], view.strides[2]};
+    const bool is_coarse = view.shape[1] != all_[0].formula.destination.shape[1];
+    const Shape key{view.buffer, view.strides[0], view.strides[1], view.strides[2], is_coarse ? 1 : 0};
     const auto [entry, is_new] = offset_slots_.emplace(key, offset_slots_.size());
     if (is_new) {
       const char* const coordinates[] = {"n", "y", "x"};
       for (int axis = 0; axis < block_axis; ++axis) {
         const std::string name = fmt::format("place{}_{}", entry->second, coordinates[axis]);
-        offsets_ += fmt::format("{} * {}{}", coordinates[axis], kernel_.size(name, view.strides[axis]),
-                                axis + 1 < block_axis ? " + " : ", ");
+        offsets_ += fmt::format("{} * {}{}",
+                                is_coarse && axis > 0 ? fmt::format("({} >> 1)", coordinates[axis]) : coordinates[axis],
+                                kernel_.size(name, view.strides[axis]), axis + 1 < block_axis ? " + " : ", ");
       }
     }
     return entry->second;
@@ -166,7 +171,15 @@ class EpilogueWriter {
     for (size_t i = 0; i < formula.operands.size(); ++i) {
       const View& view = formula.operands[i];
       const std::string name = fmt::format("{}in{}", prefix, i);
+      const auto vector = std::ranges::find(on_chip_.vectors, view);
+      if (vector != on_chip_.vectors.end()) {
+        late_loads += fmt::format("    const auto {} = load_pack<V>(place.vectors + {} * BLOCK_COLUMNS + channel);\n",
+                                  name, vector - on_chip_.vectors.begin());
+        inputs.operands.push_back(name + "[i]");
+        continue;
+      }
       if (const OnChip::Planes* planes = planes_of(view)) {
+        inputs.packs[i] = name;
         late_loads += fmt::format("    const auto {} = load_pack<V>(reinterpret_cast<const {}*>({}));\n", name,
                                   device_type(plan_.type(view)), address_in(*planes));
         inputs.operands.push_back(name + "[i]");
@@ -182,6 +195,7 @@ class EpilogueWriter {
       } else {
         fetched_members_ += fmt::format("  Pack<{}, V> {};\n", device_type(plan_.type(view)), name);
         early_loads += fmt::format("    operands.{} = load_pack<V>({});\n", name, from.address);
+        inputs.packs[i] = "operands." + name;
         inputs.operands.push_back(fmt::format("operands.{}[i]", name));
       }
     }

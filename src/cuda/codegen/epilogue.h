@@ -32,8 +32,9 @@ struct Forwarded {
   bool is_stored = true;                    ///< whether something else needs the store's results in memory
 };
 
-/// The views that a layer of a chain has in shared memory, in planes with a swizzled row for each pixel.
+/// The views that a kernel has in shared memory.
 struct OnChip {
+  /// A tensor of a chain, with a swizzled row for each pixel.
   struct Planes {
     View view;
     int at = 0, row_bytes = 0, plane_bytes = 0;  ///< `at` is the row of slot 0
@@ -42,6 +43,9 @@ struct OnChip {
   };
 
   std::vector<Planes> kept;
+  /// Operands that are constants by channel, and rows of the table of biases. set_vectors(place, first) names the
+  /// first of those rows, at channel 0.
+  std::vector<View> vectors;
   std::vector<View> unstored;  ///< destinations that nothing needs in global memory
 };
 

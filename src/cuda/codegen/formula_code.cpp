@@ -78,6 +78,11 @@ class FormulaWriter {
     const std::string a = fmt::format("v{}", instruction.args[0]);
     const std::string_view type = device_type(instruction.type);
     if (function.op == ScalarOp::cast) {
+      const Instruction& source = code_[instruction.args[0]];
+      if (function.to == DataType::float32 && source.kind == Kind::load && source.type == DataType::int8) {
+        const auto pack = inputs_.packs.find(source.args[0]);
+        if (pack != inputs_.packs.end()) return pack->second + ".as_float(i)";
+      }
       if (function.to == DataType::float16) return fmt::format("widen(narrow<Half>({}))", a);
       return fmt::format("scalar::cast<{}>({})", type, a);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,9 +10,10 @@ namespace kiln::cuda {
 
 /// How the code around a formula spells its inputs.
 struct FormulaInputs {
-  std::string prefix;                 ///< for the members of Args that it adds; unique in the kernel
-  std::vector<std::string> operands;  ///< an expression for each operand's element, already widened
-  std::string sum;                    ///< likewise for a convolution's result
+  std::string prefix;                   ///< for the members of Args that it adds; unique in the kernel
+  std::vector<std::string> operands;    ///< an expression for each operand's element, already widened
+  std::map<size_t, std::string> packs;  ///< of the operands whose element is `pack[i]`
+  std::string sum;                      ///< likewise for a convolution's result
 };
 
 /// The last instruction's type; or NearByte, which is stored as int8, where a convolution's result is quantized.

@@ -146,6 +146,11 @@ void KernelBuilder::direction() {
   spec_.direction_at = add_member("int backward", nullptr, sizeof(int32_t), sizeof(int32_t));
 }
 
+void KernelBuilder::later_weights() {
+  spec_.later_weights_at = add_member("const char* later_weights", nullptr, sizeof(uint64_t), sizeof(uint64_t));
+  add_member("int later_bytes", nullptr, sizeof(int32_t), sizeof(int32_t));
+}
+
 void KernelBuilder::status() { add_pointer("status", "uint32_t", {Address::Space::status}); }
 
 void KernelBuilder::tensor_map(std::string_view name, const View& view, TensorMap map) {
@@ -169,7 +174,10 @@ void KernelBuilder::nest(std::string_view name, KernelBuilder inner, std::string
                          inner.close(file));
   const Launch& launch = inner.spec_.launch;
   KILN_ASSERT(launch.tensor_maps.empty() && inner.spec_.workspace_bytes == 0);
-  if (launch.arguments.empty()) return;
+  if (launch.arguments.empty()) {
+    members_ += fmt::format("  static constexpr ::{0}::Args {0}{{}};\n", name);
+    return;
+  }
   const int32_t start = add_member(fmt::format("::{0}::Args {0}", name), launch.arguments.data(),
                                    launch.arguments.size(), inner.alignment_);
   for (auto [at, address] : launch.pointers) {

@@ -62,6 +62,8 @@ class KernelBuilder {
   std::string workspace(std::string_view name, std::string_view type, int64_t offset, int64_t bytes);
   /// `args.backward`, which asks the kernel to start at its last tile.
   void direction();
+  /// `args.later_weights` and `args.later_bytes`: see prefetch_later_weights() in hopper.cuh.
+  void later_weights();
   /// `args.status`: see report_bad_index() in common.cuh.
   void status();
   /// Sets CHECKS_RANGE, and adds `args.overflow`: see range_check.cuh. A pointer to a narrowed buffer does so too.
@@ -73,7 +75,7 @@ class KernelBuilder {
   /// Code ahead of the namespaces that nest() adds later.
   void common_code(std::string_view text) { nested_ += text; }
 
-  /// Adds `inner`, with `file` after it, as a namespace, and any arguments as a member of the same name.
+  /// Adds `inner`, with `file` after it, as a namespace, and its arguments as a member of the same name.
   void nest(std::string_view name, KernelBuilder inner, std::string_view file);
 
   LaunchSpec finish(std::string_view file, const LaunchShape& shape);

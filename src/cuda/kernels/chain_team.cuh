@@ -9,6 +9,8 @@ constexpr int WORKER_THREADS = 128;
 constexpr int WORKER_THREADS = 32;
 #endif
 
+#include "larger.cuh"
+
 // A worker is the warps that multiply together.
 constexpr int WORKERS = TEAM_THREADS / WORKER_THREADS, WORKER_ROWS = WORKER_THREADS / 2;
 constexpr int THREADS = TEAMS * TEAM_THREADS;

@@ -154,6 +154,7 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   T items[N];
 
   DEVICE auto operator[](int i) const { return widen(items[i]); }
+  DEVICE float as_float(int i) const { return items[i]; }
   template <class Value>
   DEVICE void set(const Value (&values)[N]) {
 #pragma unroll
@@ -174,6 +175,11 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack<T, N, true> {
     } else {
       return T(bits & ((1u << BITS) - 1));
     }
+  }
+  // An int8_t as a float, by placing it in the low bits of a large one: a conversion would take three instructions.
+  DEVICE float as_float(int i) const {
+    return __uint_as_float(__byte_perm(words[i / 4] ^ 0x80808080, __float_as_uint(ROUNDER), 0x7650 + i % 4)) -
+           (ROUNDER + 128);
   }
   template <class Value>
   DEVICE void set(const Value (&values)[N]) {

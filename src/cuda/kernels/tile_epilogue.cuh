@@ -13,7 +13,10 @@ constexpr int PREFETCHED_SPANS = SPANS_AHEAD;
 #else
 constexpr int PREFETCHED_SPANS = SPANS;
 #endif
-constexpr int TABLE_ROWS = BIAS_CLASSES + SCALED;
+#ifdef WITHOUT_BIAS
+constexpr int VECTORS = 0;
+#endif
+constexpr int TABLE_ROWS = BIAS_CLASSES + SCALED + VECTORS;
 
 // The bound tells the compiler that no channel lies past the last tile.
 DEVICE int first_column_of(uint32_t tile) {
@@ -56,7 +59,7 @@ DEVICE void for_each_scope(Visit visit) {
 
 class TileEpilogue {
  public:
-  // Copies the block's columns of the table: the biases of each class, then the scales.
+  // Copies the block's columns of the table: the biases of each class, the scales, and the stores' constants.
   static DEVICE void load_table(const Args& args, float* table, int first_filter, int thread, int threads) {
 #ifndef WITHOUT_BIAS
 #pragma unroll 1
@@ -123,7 +126,8 @@ class TileEpilogue {
         add_bias(sums, table, span, values);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          const Pixel& pixel = pixels_[half];
+          Pixel& pixel = pixels_[half];
+          set_vectors(pixel.place, table + (TABLE_ROWS - VECTORS) * BLOCK_COLUMNS - first_filter);
           if constexpr (STORE_PATTERN == PACKS) {
             keep(span, half,
                  store<V>(args, pixel.place, channel_at(first_filter, column<V>(span)), values[half],
@@ -167,7 +171,7 @@ class TileEpilogue {
     for (int half = 0; half < 2; ++half) {
       Pack<float, V> bias{}, scale{};
       if constexpr (TABLE_ROWS > 0) bias = load_pack<V>(mine + pixels_[half].bias_class * BLOCK_COLUMNS);
-      if constexpr (SCALED) scale = load_pack<V>(mine + (TABLE_ROWS - 1) * BLOCK_COLUMNS);
+      if constexpr (SCALED) scale = load_pack<V>(mine + BIAS_CLASSES * BLOCK_COLUMNS);
 #pragma unroll
       for (int i = 0; i < V; ++i) {
         const float sum = float(sums[span * 16 + i / 2 * 4 + half * 2 + i % 2]);

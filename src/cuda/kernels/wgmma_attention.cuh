@@ -105,11 +105,17 @@ DEVICE void multiply_values(const uint32_t (&shares)[KEYS / 16][4], uint32_t val
   wgmma_commit();
 }
 
+// By index: NVRTC does not unroll a range-based loop of over 100 turns, and the array then goes to local memory.
+template <int COUNT>
+DEVICE void pin_all(float (&sums)[COUNT]) {
+#pragma unroll
+  for (int i = 0; i < COUNT; ++i) pin(sums[i]);
+}
+
 template <int PENDING, int COUNT>
 DEVICE void wait_for(float (&sums)[COUNT]) {
   wgmma_wait<PENDING>();
-#pragma unroll
-  for (float& sum : sums) pin(sum);
+  pin_all(sums);
 }
 
 extern "C" __global__ void __launch_bounds__(WARPS * 32, BLOCKS_PER_SM) kernel(const __grid_constant__ Args args) {
@@ -158,8 +164,7 @@ extern "C" __global__ void __launch_bounds__(WARPS * 32, BLOCKS_PER_SM) kernel(c
     bias.apply(args, scores);
     softmax.advance(args, scores);
     wait_for<0>(sums);
-#pragma unroll
-    for (float& score : scores) pin(score);  // the shares must not change while the product reads them
+    pin_all(scores);  // the shares must not change while the product reads them
     to_fragments(scores, shares);
     block == 0 ? finish(before, round - 1) : softmax.rescale(sums);
   }

@@ -6,8 +6,9 @@
 
 namespace kiln::cuda {
 
-BiasTable::BiasTable(const ConvStep& step, DataType operand)
-    : step_(step), shifts_(operand == DataType::int8 && step.input_zero != 0) {
+BiasTable::BiasTable(const ConvStep& step, DataType operand, const Plan& plan)
+    : step_(step), plan_(plan), shifts_(operand == DataType::int8 && step.input_zero != 0) {
+  find_vectors();
   const Window& window = step.window;
   for (int axis = 0; axis < 2 && shifts_; ++axis) {
     const auto classes = [&](int64_t pad) {
@@ -15,6 +16,25 @@ BiasTable::BiasTable(const ConvStep& step, DataType operand)
     };
     before_[axis] = classes(window.pads_begin[axis]);
     after_[axis] = classes(window.pads_end[axis]);
+  }
+}
+
+void BiasTable::find_vectors() {
+  constexpr size_t most = 4;
+  if (store_pattern(step_.stores, step_.weights.shape()[0]) != StorePattern::packs) return;
+  for (const Store& store : step_.stores) {
+    for (const View& view : store.formula.operands) {
+      const auto uses_it_otherwise = [&](const Store& other) {
+        return (other.blocks > 1 || other.first != store.first) && std::ranges::count(other.formula.operands, view) > 0;
+      };
+      const bool by_channel = view.strides[0] == 0 && view.strides[1] == 0 && view.strides[2] == 0;
+      if (!by_channel || !plan_.buffers[view.buffer].constant || plan_.type(view) != DataType::float32 ||
+          vectors_.size() == most || std::ranges::count(vectors_, view) > 0 ||
+          std::ranges::any_of(step_.stores, uses_it_otherwise))
+        continue;
+      vectors_.push_back(view);
+      first_filters_.push_back(store.first);
+    }
   }
 }
 
@@ -30,6 +50,13 @@ Tensor BiasTable::values(const std::vector<int64_t>& filters) const {
     float* column = result.data<float>() + place;
     const double scale = step_.scale ? step_.scale.data<float>()[filter] : 1;
     if (step_.scale) column[classes() * padded_filters] = static_cast<float>(scale);
+    for (int64_t i = 0; i < std::ssize(vectors_); ++i) {
+      const View& view = vectors_[i];
+      const int64_t channel = filter - first_filters_[i];
+      if (channel < 0 || channel >= view.shape.back()) continue;
+      column[(rows() - std::ssize(vectors_) + i) * padded_filters] =
+          plan_.buffers[view.buffer].constant.data<float>()[view.offset + channel * view.strides.back()];
+    }
     for (size_t tap = 0; tap < tap_sums.size(); ++tap) {
       const int8_t* weights = step_.weights.data<int8_t>() + filter * channels * sizes.taps + tap;
       tap_sums[tap] = 0;
@@ -51,6 +78,7 @@ Tensor BiasTable::values(const std::vector<int64_t>& filters) const {
 void BiasTable::add_to(KernelBuilder& kernel, const std::vector<int64_t>& filters) const {
   kernel.constants({{"BIAS_CLASSES", classes()},
                     {"SCALED", step_.scale ? 1 : 0},
+                    {"VECTORS", std::ssize(vectors_)},
                     {"BEFORE_Y", before_[0]},
                     {"AFTER_Y", after_[0]},
                     {"BEFORE_X", before_[1]},

@@ -20,7 +20,8 @@ Demand demand_of(const ConvChain::Layer& layer, int positions, const ChainConfig
       ceil_div(positions, 16 * worker_warps * cut.m_tiles) * conv.column_tiles(cut.columns) / cut.pieces;
   const double steps = layer.steps * cut.pieces, m_tiles = cut.m_tiles, columns = cut.columns;
   const double tensor = steps * (warpgroups ? m_tiles * std::max(columns * c.chain_column, c.chain_a_read + columns / 4)
-                                            : std::max(m_tiles * columns / 8 * c.mma_instruction,
+                                            : std::max(m_tiles * columns / 8 * c.mma_instruction *
+                                                           (conv.operand == DataType::int8 ? 1 : c.fp32_sums_slowdown),
                                                        4 * m_tiles + std::max(columns, 16.0) / 4));
   const auto stored = static_cast<double>(std::ranges::count(layer.is_stored, true) > 0);
   const double lane_results = cut.pieces * columns / 2;
@@ -36,6 +37,17 @@ Demand demand_of(const ConvChain::Layer& layer, int positions, const ChainConfig
   return demand;
 }
 
+Demand pooling_demand(const ConvChain::Layer& layer, int positions, int team_threads) {
+  const CostModel& c = layer.conv->context.gpu.costs;
+  const int64_t items = int64_t{positions} * layer.input[0].units;
+  const auto taps = static_cast<double>(layer.conv->sizes.taps), warps = static_cast<double>(items) / 32;
+  const double instructions = c.chain_pixel + taps * c.chain_pooled_tap * layer.unit_channels() / 8;
+  Demand demand{4 * taps * warps, instructions * warps / 4};
+  demand.alone =
+      c.chain_barrier + four_norm({static_cast<double>(ceil_div(items, team_threads)) * instructions, demand.issue});
+  return demand;
+}
+
 /// The work items that suit a layer best.
 std::pair<ChainConfig::Layer, Demand> cut_layer(const ConvChain::Layer& layer, int positions, int teams,
                                                 int team_threads) {
@@ -43,6 +55,7 @@ std::pair<ChainConfig::Layer, Demand> cut_layer(const ConvChain::Layer& layer, i
   const TensorCoreConv& conv = *layer.conv;
   const int registers = std::min(65536 / (teams * team_threads) / 8 * 8, 255);
   const bool fetches = conv.operand_registers() > 0 && layer.operands.empty();
+  if (layer.pools) return {{.columns = 16}, pooling_demand(layer, positions, team_threads)};
   std::pair<ChainConfig::Layer, Demand> best;
   const auto time = [&](const Demand& each) { return four_norm({each.alone / teams, each.tensor, each.issue}); };
   const auto consider = [&](int columns, int pieces) {
@@ -118,7 +131,8 @@ double chain_cost(const ConvChain& chain, const ChainLayout& layout, const Chain
   const int64_t sm_tiles = ceil_div(tiles, context.gpu.multiprocessors);
   const auto rounds = static_cast<double>(ceil_div(sm_tiles, config.teams)), count = static_cast<double>(sm_tiles);
   const double copies = std::max(rows * c.tma_row, (loaded + stored / static_cast<double>(tiles)) / c.chain_copy_rate);
-  const double dram = traffic * (traffic > c.l2_capacity ? 1 : c.cached_traffic_share) / c.chain_dram_rate;
+  const double dram =
+      traffic * (traffic > c.l2_capacity ? 1 : c.cached_traffic_share) / (c.dram_rate * c.chain_dram_share);
   const double first_load = c.chain_first_load + loaded * std::min<double>(count, config.teams) / c.chain_copy_rate;
   const double weights = config.staging_at - config.teams * layout.team_bytes;
   const bool crowds = 2 * (config.shared_bytes + 1024) > context.gpu.shared_per_multiprocessor;
@@ -137,6 +151,12 @@ std::string ChainConfig::name(const ChainLayout& layout) const {
 std::optional<ChainConfig> fit_chain(const ConvChain& chain, const ChainLayout& layout, int teams, int team_threads) {
   constexpr int swizzle_period = 256, most_products = 600;  // more would not stay in the instruction cache
   const int room = chain.layers[0].conv->context.gpu.shared_per_block;
+  constexpr int longest_box = 256;
+  for (size_t i = 0; i < chain.tensors.size(); ++i) {
+    const auto [down, across] = chain.tensors[i].strides;
+    const ChainLayout::Planes& planes = layout.tensors[i];
+    if (planes.is_boxed && std::max(planes.rows * down, planes.pitch * across) > longest_box) return std::nullopt;
+  }
   ChainConfig config{teams, team_threads, {}, layout.underread};
   const int teams_end = config.teams_at + teams * layout.team_bytes;
   int at = teams_end, products = 0;

@@ -97,7 +97,7 @@ class ChainWriter {
                       {"SCALE_X", reader.scale * tensor.strides[1]}});
     if (planes.is_boxed) {
       kernel.constant("BOX_ROWS", planes.rows);
-      kernel_.tensor_map(name, view, box_map(tensor, planes));
+      kernel_.tensor_map(name + "_map", view, box_map(tensor, planes));
       return kernel_.nest(name, std::move(kernel), "chain_boxes.cuh");
     }
     bool loads_pairs = tensor.is_picture && !context_.dynamic && view.strides[2] == 1;
@@ -112,6 +112,30 @@ class ChainWriter {
                       {"ASYNC", context_.gpu.has(Feature::cp_async) ? 1 : 0}});
     if (type == DataType::float32) kernel.check_range();
     kernel_.nest(name, std::move(kernel), "chain_input.cuh");
+  }
+
+  /// See kernels/chain_team.cuh.
+  struct Product {
+    int at, row_bytes, gap = 0;
+  };
+
+  static void add_table(const std::vector<Product>& products, KernelBuilder& kernel) {
+    std::string all;
+    for (const auto& [at, row_bytes, gap] : products) all += fmt::format("{{{}, {}, {}}}, ", at, row_bytes, gap);
+    kernel.code(fmt::format(
+        "DEVICE Product product(int step) {{\n  constexpr Product all[] = {{{}}};\n  return all[step];\n}}\n", all));
+  }
+
+  /// The pixel that a layer's first position reads for that tap.
+  std::array<int, 2> first_pixel(size_t index, int64_t tap) const {
+    const Window& window = chain_.layers[index].window;
+    const std::array place{tap / window.kernel[1], tap % window.kernel[1]};
+    std::array<int, 2> pixel{};
+    for (int axis = 0; axis < 2; ++axis) {
+      pixel[axis] = static_cast<int>(layout_.layers[index].region.begin[axis] * window.strides[axis] -
+                                     window.pads_begin[axis] + place[axis] * window.dilations[axis]);
+    }
+    return pixel;
   }
 
   /// One unit of one tap of a window.
@@ -135,11 +159,6 @@ class ChainWriter {
       for (int unit = -(part.first % together); unit < part.units || (part.first + unit) % together != 0; ++unit) {
         for (int64_t tap = 0; tap < window.kernel[0] * window.kernel[1]; ++tap) {
           const std::array place{tap / window.kernel[1], tap % window.kernel[1]};
-          std::array<int, 2> pixel{};
-          for (int axis = 0; axis < 2; ++axis) {
-            pixel[axis] = static_cast<int>(layout_.layers[index].region.begin[axis] * window.strides[axis] -
-                                           window.pads_begin[axis] + place[axis] * window.dilations[axis]);
-          }
           std::vector<int32_t> sources;
           for (int i = 0; i < unit_channels; ++i) {
             const int64_t channel = tensor.is_picture ? i % 4 : first_channel + unit * unit_channels + i;
@@ -148,7 +167,7 @@ class ChainWriter {
                                 x < real.kernel[1];
             sources.push_back(exists ? static_cast<int32_t>(channel * taps + place[0] * real.kernel[1] + x) : -1);
           }
-          units.emplace(layout_.address(tensor, part.tensor, part.first + unit, pixel),
+          units.emplace(layout_.address(tensor, part.tensor, part.first + unit, first_pixel(index, tap)),
                         WindowUnit{tensor.row_bytes, std::move(sources)});
         }
       }
@@ -161,7 +180,7 @@ class ChainWriter {
   std::vector<WeightRow> add_products(size_t index, KernelBuilder& kernel) const {
     const std::multimap<int, WindowUnit> units = window_units(index);
     std::vector<WeightRow> rows;
-    std::string products;
+    std::vector<Product> products;
     for (const int row_bytes : {128, 64, 32, 16}) {
       std::vector<std::pair<int, std::vector<int32_t>>> alike;
       for (const auto& [address, unit] : units) {
@@ -173,14 +192,41 @@ class ChainWriter {
       for (size_t i = 0; i < alike.size(); i += 2) {
         std::vector<int32_t>& sources = rows.emplace_back(WeightRow{alike[i].second}).sources;
         sources.insert(sources.end(), alike[i + 1].second.begin(), alike[i + 1].second.end());
-        products += fmt::format("{{{}, {}, {}}}, ", alike[i].first, row_bytes, alike[i + 1].first - alike[i].first);
+        products.push_back({alike[i].first, row_bytes, alike[i + 1].first - alike[i].first});
       }
     }
     KILN_ASSERT(std::ssize(rows) == chain_.layers[index].steps);
-    kernel.code(fmt::format(
-        "DEVICE Product product(int step) {{\n  constexpr Product all[] = {{{}}};\n  return all[step];\n}}\n",
-        products));
+    add_table(products, kernel);
     return rows;
+  }
+
+  void add_pooling(size_t index, const OnChip::Planes& kept, KernelBuilder kernel) {
+    const ConvChain::Layer& layer = chain_.layers[index];
+    const ConvChain::Part& part = layer.input[0];
+    const ConvChain::Tensor& tensor = chain_.tensors[part.tensor];
+    add_conv_geometry(layer.step, kernel);
+    kernel.constants({{"UNITS", part.units},
+                      {"INPUT_ROW_BYTES", tensor.row_bytes},
+                      {"STORES", layer.is_stored[0] ? 1 : 0},
+                      {"KEPT_AT", kept.at},
+                      {"KEPT_ROW_BYTES", kept.row_bytes},
+                      {"KEPT_PLANE_BYTES", kept.plane_bytes}});
+    std::vector<Product> taps;
+    for (int64_t tap = 0; tap < layer.conv->sizes.taps; ++tap)
+      taps.push_back({layout_.address(tensor, part.tensor, 0, first_pixel(index, tap)), tensor.row_bytes});
+    add_table(taps, kernel);
+    const View& output = layer.step.stores[0].formula.destination;
+    std::string address = "nullptr";
+    if (layer.is_stored[0]) {
+      address = kernel.pointer("output", output) + " + (0";
+      for (int axis = 0; axis < 3; ++axis)
+        address += fmt::format(" + {} * {}", "nyx"[axis],
+                               kernel.size(fmt::format("output_{}", "nyx"[axis]), output.strides[axis]));
+      address += ")";
+    }
+    kernel.code(
+        fmt::format("DEVICE Input* output_at(const Args& args, int n, int y, int x) {{ return {}; }}\n", address));
+    kernel_.nest(fmt::format("layer{}", index), std::move(kernel), "chain_pool.cuh");
   }
 
   void add_layer(size_t index) {
@@ -208,12 +254,15 @@ class ChainWriter {
     kernel.constants({{"SCALE", layer.scale},
                       {"PITCH", laid.pitch},
                       {"POSITIONS", laid.positions()},
-                      {"STEPS", layer.steps},
+                      {"INPUT_PLANE_BYTES", layout_.tensors[layer.input[0].tensor].plane_bytes}});
+    if (layer.pools)
+      return add_pooling(index, on_chip.kept.empty() ? OnChip::Planes{} : on_chip.kept[0], std::move(kernel));
+    kernel.constants({{"STEPS", layer.steps},
                       {"M_TILES", cut.m_tiles},
                       {"PIECES", cut.pieces},
                       {"IN_GROUPS", layer.in_groups ? 1 : 0},
                       {"FIRST_BYTE", layer.input[0].first * 16},
-                      {"INPUT_PLANE_BYTES", layout_.tensors[layer.input[0].tensor].plane_bytes},
+
                       {"WEIGHTS_AT", cut.weights_at},
                       {"TABLE_AT", cut.table_at}});
     layer.conv->add_epilogue(static_cast<int>(layer.conv->column_tiles(cut.columns)) * cut.columns, cut.columns, kernel,
@@ -235,10 +284,10 @@ class ChainWriter {
       if (tensor.producer >= 0) continue;
       const bool is_boxed = layout_.tensors[i].is_boxed;
       ++count, boxed += is_boxed ? 1 : 0;
-      const std::string load = fmt::format("input{0}::load(args.input{0}, team, ", i);
+      const std::string load = fmt::format("input{0}::load(args.input{0}{1}, team, ", i, is_boxed ? "_map" : "");
       inputs += "  " + load + "tile);\n";
       reloads[layout_.loads_ahead ? tensor.last_reader : last] += "  if (goes_on) " + load + "next);\n";
-      if (is_boxed) constants += fmt::format("  if (threadIdx.x == 0) prefetch_map(args.input{});\n", i);
+      if (is_boxed) constants += fmt::format("  if (threadIdx.x == 0) prefetch_map(args.input{}_map);\n", i);
       if (tensor.is_picture)
         layers += fmt::format("  if (goes_on) input{0}::prefetch(args.input{0}, team, next);\n", i);
     }
@@ -315,7 +364,7 @@ Declined offer_conv_chain(const Group& group, const StepContext& context, Candid
   if (Declined reason = chain->take(group, context); !reason.empty()) return reason;
   const std::multimap<double, ChainCandidate> ranked = chain_candidates(*chain, context);
   for (const auto& [cost, each] : ranked) {
-    candidates.push_back({each.config.name(each.layout), chain->layers.back().conv->precision(), cost,
+    candidates.push_back({each.config.name(each.layout), chain->layers.front().conv->precision(), cost,
                           [chain, each = each] { return std::vector{ChainWriter(*chain, each).write()}; },
                           fmt::format("chain {} {}", each.config.teams, each.config.team_threads)});
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "ops/pool.h"
 #include "plan/overlap.h"
 #include "plan/views.h"
 
@@ -47,19 +48,42 @@ Tensor spread_over_unit(const ConvStep& step, int64_t unit) {
   return spread;
 }
 
+std::optional<ConvStep> pooling_as_convolution(const Step& step, const Plan& plan) {
+  const auto* other = std::get_if<OpStep>(&step.work);
+  const Pool* pool = other != nullptr ? other->op.as<Pool>() : nullptr;
+  if (pool == nullptr || pool->kind != Pool::Kind::max || pool->output_sizes.size() != 2) return std::nullopt;
+  const DataType type = plan.type(other->inputs[0]);
+  View output = transposed(other->outputs[0], {0, 2, 3, 1});
+  const bool is_narrow = type == DataType::float16 || type == DataType::int8;
+  if (!is_narrow || plan.type(output) != type || output.strides[3] != 1 || !has_aligned_pixels(output, type, 16))
+    return std::nullopt;
+  const int64_t channels = output.shape[3];
+  output.shape.insert(output.shape.begin() + 3, 1);
+  output.strides.insert(output.strides.begin() + 3, 0);
+  return ConvStep{.input = transposed(other->inputs[0], {0, 2, 3, 1}),
+                  .window = pool->window,
+                  .weights = kiln::Tensor(DataType::float32, {channels, 0, 1, 1}),
+                  .stores = {{.formula = {.destination = output}}},
+                  .operand = type};
+}
+
 }  // namespace
 
 Declined ConvChain::take(const Group& group, const StepContext& context) {
   int64_t weight_bytes = 0;
   for (const int index : group.steps) {
     const auto* step = std::get_if<ConvStep>(&context.plan.steps[index].work);
-    if (step == nullptr) return "a chain takes only convolutions";
-    weight_bytes += step->weights.count() * static_cast<int64_t>(size_of(step->operand));
+    if (step != nullptr) weight_bytes += step->weights.count() * static_cast<int64_t>(size_of(step->operand));
   }
   if (weight_bytes >= context.gpu.shared_per_block) return "their weights do not fit shared memory";
   for (const int index : group.steps) {
-    Declined reason = add_layer(std::get<ConvStep>(context.plan.steps[index].work), group, context);
+    const Step& step = context.plan.steps[index];
+    const auto* conv = std::get_if<ConvStep>(&step.work);
+    const std::optional<ConvStep> pooling = layers.empty() ? std::nullopt : pooling_as_convolution(step, context.plan);
+    if (conv == nullptr && !pooling) return "a chain takes only convolutions, and max poolings after them";
+    Declined reason = add_layer(pooling ? *pooling : *conv, pooling.has_value(), group, context);
     if (!reason.empty()) return reason;
+    if (pooling) layers.back().is_stored = {group.stores(writes(step)[0])};
   }
   for (int i = 0; i < std::ssize(layers); ++i) {
     if (Declined reason = connect_input(i, context.plan); !reason.empty()) return reason;
@@ -70,9 +94,10 @@ Declined ConvChain::take(const Group& group, const StepContext& context) {
   return find_scales();
 }
 
-Declined ConvChain::add_layer(const ConvStep& step, const Group& group, const StepContext& context) {
+Declined ConvChain::add_layer(const ConvStep& step, bool pools, const Group& group, const StepContext& context) {
   constexpr int64_t most_reach = 8;
-  Layer& layer = layers.emplace_back(Layer{.step = step, .in_groups = step.groups > 1, .window = step.window});
+  Layer& layer =
+      layers.emplace_back(Layer{.step = step, .in_groups = step.groups > 1, .pools = pools, .window = step.window});
   const int64_t channels = step.input.shape[3], unit = 16 / static_cast<int64_t>(size_of(step.operand));
   const bool is_picture = channels <= most_picture_channels;
   if (layer.in_groups) {
@@ -179,9 +204,13 @@ Declined ConvChain::connect_input(int index, const Plan& plan) {
     const std::optional<Part> part = part_at(narrowed(input, 3, first, input.shape[3] - first), index, plan);
     if (!part) return "its pixels are not whole units of 16 bytes";
     if (!note_reader(*part, index, strides)) return "its layers read one tensor at different strides";
-    tensors[part->tensor].is_padded |= !is_pointwise(layer.window);
+    tensors[part->tensor].is_padded |= !layer.pools && !is_pointwise(layer.window);
     layer.input.push_back(*part);
     first += int64_t{part->units} * layer.unit_channels();
+  }
+  if (layer.pools) {
+    const bool takes_all = layer.input.size() == 1 && layer.input[0].units == tensors[layer.input[0].tensor].units;
+    return takes_all ? "" : "a pooling does not read all of one tensor";
   }
   int64_t halves = 0;
   for (const Part& part : layer.input) {
@@ -212,8 +241,9 @@ Declined ConvChain::connect_operands(int index, const Plan& plan) {
       const bool is_inner = is_result(operand);
       const auto holds = [&](const Tensor& each) { return !each.is_picture && holds_first_channel(each.view, pixels); };
       if (!is_inner && std::ranges::none_of(tensors, holds)) continue;
-      const bool may_stay = packs && store.blocks == 1 && layer.phases[0] * layer.phases[1] <= 1 &&
-                            size_of(plan.type(operand)) <= 2 && lines_up(pixels);
+      const bool may_stay = packs && operand.shape == store.formula.destination.shape && store.blocks == 1 &&
+                            layer.phases[0] * layer.phases[1] <= 1 && size_of(plan.type(operand)) <= 2 &&
+                            lines_up(pixels);
       const std::optional<Part> part = may_stay ? part_at(pixels, index, plan) : std::nullopt;
       const bool is_whole = part && int64_t{part->units} * 16 == pixels.shape[3] * size_of(plan.type(operand));
       if (is_whole && note_reader(*part, index, {1, 1})) {

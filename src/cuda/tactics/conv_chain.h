@@ -8,8 +8,8 @@
 
 namespace kiln::cuda {
 
-/// How data flows through a group of convolutions that runs tile by tile, with its inner tensors in shared memory.
-/// Channels are counted in units of 16 bytes.
+/// How data flows through a group of convolutions and max poolings that runs tile by tile, with its inner tensors in
+/// shared memory. Channels are counted in units of 16 bytes.
 class ConvChain {
  public:
   /// What a layer reads from shared memory: the results of one store, or channels that the chain is given.
@@ -35,7 +35,8 @@ class ConvChain {
   struct Layer {
     ConvStep step;  ///< the weights of a layer in groups are spread over a piece's channels
     bool in_groups = false;
-    Window window;  ///< over units
+    bool pools = false;  ///< whether it is a max pooling, for which `step` gives only the views and the window
+    Window window;       ///< over units
     std::vector<Part> input;
     std::vector<Operand> operands;
     std::vector<bool> is_stored;  ///< for each store, whether global memory needs it
@@ -59,7 +60,7 @@ class ConvChain {
   std::vector<Tensor> tensors;
 
  private:
-  Declined add_layer(const ConvStep& step, const Group& group, const StepContext& context);
+  Declined add_layer(const ConvStep& step, bool pools, const Group& group, const StepContext& context);
   Declined connect_input(int index, const Plan& plan);
   Declined connect_operands(int index, const Plan& plan);
   Declined find_scales();

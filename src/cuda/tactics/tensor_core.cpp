@@ -55,7 +55,7 @@ TensorCoreConv::TensorCoreConv(const FusedConv& conv, const StepContext& step_co
       step(conv.step),
       sizes(step),
       operand(as_halves ? DataType::float16 : step.operand),
-      biases_(step, operand) {
+      biases_(step, operand, context.plan) {
   const auto per_result = [&](int64_t channels) {
     return static_cast<double>(channels) / static_cast<double>(sizes.filters);
   };
@@ -107,7 +107,8 @@ int TensorCoreConv::table_bytes(int block_filters) const {
   return own + next_->table_bytes(filters) + alignment + filters * next_steps(block_filters) * 32;
 }
 
-void TensorCoreConv::add_epilogue(int block_filters, int warp_filters, KernelBuilder& kernel, const OnChip& on_chip) {
+void TensorCoreConv::add_epilogue(int block_filters, int warp_filters, KernelBuilder& kernel, OnChip on_chip) {
+  on_chip.vectors = biases_.vectors();
   add_conv_geometry(step, kernel);
   if (context.plan.type(step.input) == DataType::float32) kernel.check_range();
   kernel.alias("Operand", device_type(operand));

@@ -43,7 +43,7 @@ class TensorCoreConv : public TileEpilogue {
   int64_t weight_bytes() const override { return next_ ? next_->step.weights.count() * operand_bytes() : 0; }
 
   /// Adds the geometry, the types Operand and Accumulator, the epilogue and the fused steps.
-  void add_epilogue(int block_filters, int warp_filters, KernelBuilder& kernel, const OnChip& on_chip = {});
+  void add_epilogue(int block_filters, int warp_filters, KernelBuilder& kernel, OnChip on_chip = {});
   /// Adds args.weights.
   void add_weights(int tile_filters, int warp_filters, std::vector<WeightRow> rows, KernelBuilder& kernel);
 

@@ -29,6 +29,31 @@ KernelBuilder top_k_kernel(const TopK& op, int threads, const OpStep& step, cons
   return kernel;
 }
 
+void offer_pruned_top_k(const TopK& op, const OpStep& step, const StepContext& context, Candidates& candidates) {
+  constexpr int threads = 1024, static_bytes = 256;
+  constexpr int64_t most_each = 24, elements_of_block = 64;
+  const int64_t length = step.inputs[0].shape[op.axis], rows = step.inputs[0].count() / length;
+  const int64_t bytes = length * static_cast<int64_t>(sizeof(uint64_t)), each = ceil_div(length, threads);
+  // A longer row of a dynamic engine would need another kernel.
+  if (context.dynamic || each <= 2 || each > most_each || op.k > threads / 2 ||
+      bytes + static_bytes > context.gpu.shared_per_block)
+    return;
+  const int64_t slices = std::clamp(context.gpu.multiprocessors / rows, each, ceil_div(length, elements_of_block));
+  constexpr double key_instructions = 20, other_instructions = 200, survivors_for_k = 3, compare_instructions = 4;
+  const double survivors = survivors_for_k * static_cast<double>(op.k);
+  const double cost = 3 * load_cycles +
+                      issue_cycles(context.gpu, rows * slices * threads,
+                                   key_instructions * static_cast<double>(each) + other_instructions) +
+                      issue_cycles(context.gpu, rows, survivors * survivors * compare_instructions);
+  candidates.push_back(
+      single_launch("top-k pruned", precision_of(context.plan, step.inputs[0]), cost, [=, &step, &context] {
+        KernelBuilder kernel = top_k_kernel(op, threads, step, context);
+        kernel.constant("MOST_EACH", each);
+        kernel.divisor("slices", slices);
+        return kernel.finish("top_k_pruned.cuh", {{rows * slices, 1, 1}, threads, static_cast<int>(bytes)});
+      }));
+}
+
 }  // namespace
 
 void offer_top_k(const OpStep& step, const StepContext& context, Candidates& candidates) {
@@ -52,6 +77,8 @@ void offer_top_k(const OpStep& step, const StepContext& context, Candidates& can
       return kernel.finish("top_k.cuh", {{rows, 1, 1}, threads, static_cast<int>(capacity * sizeof(uint64_t))});
     }));
   }
+
+  offer_pruned_top_k(*op, step, context, candidates);
 
   struct Counting {
     int lanes, packs, threads;
