@@ -4,6 +4,7 @@
 #include <cstring>
 #include <set>
 
+#include "cuda/backend.h"
 #include "cuda/runtime/launch_graph.h"
 #include "plan/reference.h"
 #include "synthetic/mismatch.h"
@@ -40,6 +41,13 @@ std::string disagreement(const Task& task, const Implementation& implementation,
 }
 
 }  // namespace
+
+PlanTraits checked_traits(bool half, bool dynamic) {
+  PlanTraits traits = cuda_plan_traits(half);
+  traits.splits_upsampling = !dynamic;
+  traits.coarse_operands_from = dynamic ? 0 : 1;
+  return traits;
+}
 
 std::vector<Task> claimed_tasks(const StepContext& context) {
   std::vector<Task> all = make_tasks(context);

@@ -6,8 +6,12 @@
 #include "cuda/constant_store.h"
 #include "cuda/kernel_store.h"
 #include "cuda/task.h"
+#include "plan/backend.h"
 
 namespace kiln::selftest {
+
+/// The CUDA backend's, but with the rewrites that it keeps for large pictures applied to small ones too.
+PlanTraits checked_traits(bool half, bool dynamic);
 
 /// Every step alone, and every group that a tactic claims and that merging pairs can reach.
 std::vector<cuda::Task> claimed_tasks(const cuda::StepContext& context);

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "cuda/backend.h"
+#include "base/text.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
 #include "selftest/candidate_check.h"
@@ -38,7 +38,7 @@ KernelSample::KernelSample(const cuda::Gpu& gpu, const std::vector<Problem>& pro
     : gpus_(guises_of(gpu)) {
   for (const Problem& problem : problems) {
     const Graph graph = optimize(problem.graph);
-    for (const bool half : {true, false}) plans_.push_back({&problem, make_plan(graph, cuda_plan_traits(half))});
+    for (const bool half : {true, false}) plans_.push_back({&problem, make_plan(graph, checked_traits(half, !half))});
   }
   for (const cuda::Gpu& guise : gpus_) add_families(guise, count);
 }
@@ -47,10 +47,14 @@ void KernelSample::add_families(const cuda::Gpu& gpu, size_t count) {
   std::map<std::string, std::vector<LayerOffer>> families;
   for (size_t i = 0; i < plans_.size(); ++i) {
     // Plans in floats also stand for the engines that take their sizes as arguments.
-    for (cuda::Task& claimed : claimed_tasks({plans_[i].plan, gpu, i % 2 == 1})) {
+    const cuda::StepContext context{plans_[i].plan, gpu, i % 2 == 1};
+    std::vector<cuda::Task> all = claimed_tasks(context);
+    for (cuda::MergedTask& chain : cuda::chained_tasks(cuda::make_tasks(context))) all.push_back(std::move(chain.task));
+    for (cuda::Task& claimed : all) {
       cuda::Task& task = tasks_.emplace_back(std::move(claimed));
       for (cuda::Candidate& candidate : task.offers().candidates) {
-        const std::string key = fmt::format("{} {} {}", family_of(candidate.name), candidate.precision, task.layer.op);
+        const std::string key = fmt::format("{} {} {} {}", family_of(candidate.name), candidate.precision,
+                                            task.layer.op, task.group.steps.size() > 1);
         if (std::ranges::find(known_, key) != known_.end()) continue;
         std::vector<LayerOffer>& layers = families[key];
         if (layers.empty() || layers.back().task != &task) layers.push_back({&plans_[i], &task});
@@ -67,10 +71,26 @@ void KernelSample::add_families(const cuda::Gpu& gpu, size_t count) {
       // Every other one is what a build would try first.
       const auto taken =
           layer.candidates.begin() + (turn % 2 == 0 ? 0 : random.integer(0, std::ssize(layer.candidates) - 1));
-      layer.planned->entries.push_back({layer.task, layer.task->implement(*taken)});
+      const Entry& entry = layer.planned->entries.emplace_back(Entry{layer.task, layer.task->implement(*taken)});
+      note_files(entry.implementation);
       layer.candidates.erase(taken);
     }
+    for (const LayerOffer& layer : layers) {
+      if (layer.candidates.empty()) continue;
+      cuda::Implementation best = layer.task->implement(layer.candidates.front());
+      if (note_files(best)) layer.planned->entries.push_back({layer.task, std::move(best)});
+    }
   }
+}
+
+bool KernelSample::note_files(const cuda::Implementation& implementation) {
+  const size_t before = includes_.size();
+  for (const cuda::LaunchSpec& launch : implementation.launches) {
+    for (const std::string_view line : lines_of(launch.source)) {
+      if (line.starts_with("#include")) includes_.emplace(line);
+    }
+  }
+  return includes_.size() > before;
 }
 
 }  // namespace kiln::selftest

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,8 +25,8 @@ class KernelSample {
     std::vector<Entry> entries;
   };
 
-  /// Takes up to `count` of a family for each precision and operator, from as many different layers. `problems` must
-  /// outlive it.
+  /// Takes up to `count` of a family for each precision and operator, alone and fused, from different layers; and any
+  /// further one that brings in another kernel file. `problems` must outlive it.
   KernelSample(const cuda::Gpu& gpu, const std::vector<Problem>& problems, size_t count);
   KernelSample(const KernelSample&) = delete;
   KernelSample& operator=(const KernelSample&) = delete;
@@ -35,11 +36,14 @@ class KernelSample {
  private:
   /// Adds the families that are new with this GPU.
   void add_families(const cuda::Gpu& gpu, size_t count);
+  /// Returns whether it includes a kernel file that none before did.
+  bool note_files(const cuda::Implementation& implementation);
 
   std::vector<cuda::Gpu> gpus_;
   std::deque<Planned> plans_;
   std::deque<cuda::Task> tasks_;
   std::vector<std::string> known_;
+  std::set<std::string> includes_;
 };
 
 }  // namespace kiln::selftest

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "ops/assertion.h"
 #include "ops/attention.h"
 #include "ops/cumulative.h"
 #include "ops/detection_nms.h"
@@ -10,6 +11,7 @@
 #include "ops/heads/decode.h"
 #include "ops/heads/kept_rows.h"
 #include "ops/heads/letterbox.h"
+#include "ops/non_zero.h"
 #include "ops/resample.h"
 #include "ops/roi_align.h"
 #include "ops/scatter.h"
@@ -37,6 +39,11 @@ Values stem_and_blocks(Net& net) {
 Values deep_layers(Net& net) {
   const ValueId x = net.layer(net.input({2, 8, 19, 21}), 136);
   return {net.conv(synthetic::sppf(net, net.layer(net.add(x, net.layer(x, 136, 3)), 128, 3, 2)), 21)};
+}
+
+Values upsampled_layers(Net& net) {
+  const ValueId fine = net.layer(net.input({2, 8, 18, 22}), 32), coarse = net.layer(fine, 64, 3, 2);
+  return {net.conv(synthetic::sppf(net, net.layer(net.cat({net.upsample(coarse), fine}), 32)), 8)};
 }
 
 Values separable_layers(Net& net) {
@@ -79,13 +86,17 @@ Values sampling(Net& net) {
 Values rows_and_indices(Net& net) {
   const ValueId x = net.input({7, 300, 45});
   const auto indices = [&](const Shape& shape) { return whole_numbers(net, shape, 6, DataType::int64); };
-  return {net.graph.add(Softmax{1}, {x}),
-          net.graph.add(ArgExtreme{2}, {x}),
-          net.graph.add(Cumulative{2}, {x}),
-          net.graph.add_multi(TopK{1, 10}, {x})[1],
-          net.sigmoid(net.transpose(x, {0, 2, 1})),
-          net.graph.add(Gather{0}, {x, indices({3})}),
-          net.graph.add(ScatterND{}, {x, indices({200, 2}), net.input({200, 45})})};
+  return {
+      net.graph.add(Softmax{1}, {x}),
+      net.graph.add(ArgExtreme{2}, {x}),
+      net.graph.add(Cumulative{2}, {x}),
+      net.graph.add_multi(TopK{1, 10}, {x})[1],
+      net.graph.add_multi(TopK{1, 300}, {net.input({1, 8400})})[1],
+      net.graph.add_multi(NonZero{}, {net.input({1500}, DataType::boolean)})[0],
+      net.graph.add(Assertion{"a number is too large"}, {net.apply(ScalarOp::less, {net.input({}), net.scalar(2)})}),
+      net.sigmoid(net.transpose(x, {0, 2, 1})),
+      net.graph.add(Gather{0}, {x, indices({3})}),
+      net.graph.add(ScatterND{}, {x, indices({200, 2}), net.input({200, 45})})};
 }
 
 /// All rows are kept and every score passes, since the operators leave what is dropped unset.
@@ -101,7 +112,11 @@ Values detections(Net& net) {
 /// So many scores that those above the threshold are listed first.
 Values rotated_boxes(Net& net) {
   const ValueId boxes = net.add(whole_numbers(net, {1, 900, 1, 5}, 20), net.scalar(21));
-  return net.graph.add_multi(DetectionNms{30, 100, false, 8.5F, 0.5F}, {boxes, whole_numbers(net, {1, 900, 80}, 9)});
+  const ValueId scores = whole_numbers(net, {1, 900, 80}, 9);
+  DetectionNms op{30, 100, false, 8.5F, 0.45F};
+  const ValueId first = net.graph.add_multi(op, {boxes, scores})[DetectionNms::rows];
+  op.rotation = DetectionNms::Rotation::iou;
+  return {first, net.graph.add_multi(op, {boxes, scores})[DetectionNms::rows]};
 }
 
 }  // namespace
@@ -122,6 +137,7 @@ std::vector<Problem> problems(const uint8_t* pixels) {
   std::vector<Problem> all;
   for (const auto& [name, wire] : {std::pair{"stem and blocks", &stem_and_blocks},
                                    {"deep layers", deep_layers},
+                                   {"upsampled layers", upsampled_layers},
                                    {"separable layers", separable_layers},
                                    {"INT8 layers", int8_layers},
                                    {"transformer layer", transformer_layer},

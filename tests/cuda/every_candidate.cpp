@@ -55,10 +55,7 @@ size_t check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   const DeviceScope scope(device);
   const auto [gpu, target] = planned_gpu(device.gpu, true, 0);
 
-  PlanTraits traits = cuda_plan_traits(check.half);
-  traits.splits_upsampling = !check.dynamic;
-  traits.coarse_operands_from = check.dynamic ? 0 : 1;
-  const Plan plan = make_plan(optimize(graph), traits);
+  const Plan plan = make_plan(optimize(graph), selftest::checked_traits(check.half, check.dynamic));
   const StepContext context{plan, gpu, check.dynamic};
   std::vector<Task> tasks = check.chains > 0 ? longest_chains(context, check.chains) : selftest::claimed_tasks(context);
 

@@ -107,6 +107,7 @@ Declined ConvChain::add_layer(const ConvStep& step, bool pools, const Group& gro
     layer.step.weights = spread_over_unit(step, channels % (2 * unit) == 0 ? 2 * unit : unit);
     layer.step.groups = 1;
   }
+  if (context.gpu.fp16_sums == Fp16Sums::on && step.operand == DataType::float16) return "a chain has no FP16 sums";
   if (Declined obstacle = TensorCoreConv::obstacle({layer.step}, context); !obstacle.empty()) return obstacle;
   layer.conv = std::make_unique<TensorCoreConv>(FusedConv{layer.step}, context, is_picture);
   for (const Store& store : step.stores) layer.is_stored.push_back(group.stores(store.formula.destination));
