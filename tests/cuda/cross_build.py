@@ -65,6 +65,20 @@ def other_layers(path):
     return save_model(path, nodes, [tensor_info("x", [1, 16, 16, 16])], [tensor_info("k", None)], constants=constants)
 
 
+def bounded_layers(path):
+    """A count, a check of it, and the NMS of rotated boxes."""
+    nms = {"keep_topk": 4, "background_label_id": -1}
+    nodes = [
+        make_node("NonZero", ["scores"], ["found"]),
+        make_node("Squeeze", ["found", "one"], ["place"]),
+        make_node("TRTBatchedRotatedNMS", ["boxes", "scores"], ["kept", "labels"], **nms),
+        make_node("EfficientRotatedNMS_TRT", ["boxes", "scores"], ["n", "k", "s", "l"]),
+    ]
+    inputs = [tensor_info("boxes", [1, 4, 5]), tensor_info("scores", [1, 4, 512])]
+    outputs = [tensor_info("place", None, np.int64), tensor_info("kept", None), tensor_info("k", None)]
+    return save_model(path, nodes, inputs, outputs, constants={"one": [1]})
+
+
 def build(model, major, sm, *options):
     """The engine's layers. A kernel that fails to compile is only a warning to the builder, but a failure here."""
     jetpack = JETPACKS.get((major, sm))
@@ -117,3 +131,9 @@ def test_volta_multiplies_activations_on_tensor_cores(tmp_path, major, sm):
 )
 def test_other_layers_have_kernels(tmp_path, major, sm, precision):
     assert len(build(other_layers(tmp_path / "model.onnx"), major, sm, "--precision", precision)) >= 9
+
+
+@pytest.mark.parametrize(("major", "sm"), [(11, 60), (12, 87), (13, 120)])
+def test_bounded_layers_compile(tmp_path, major, sm):
+    layers = build(bounded_layers(tmp_path / "model.onnx"), major, sm)
+    assert {"non-zero", "assertion", "nms"} <= {layer["tactic"] for layer in layers}

@@ -258,3 +258,43 @@ def test_a_sequence_is_no_tensor():
     ):
         with pytest.raises(kilnrt.Error, match=message):
             kilnrt.build(model_of(body).SerializeToString(), **QUICK)
+
+
+# Each takes the matrices {a} and {b}, of any sizes, to the matrix {y}.
+STEPS = [
+    "{y} = Transpose({a})",
+    "{y} = Sub({a}, half)",
+    "{y}t = Transpose({a})  {y}m = MatMul({a}, {y}t)  {y} = Tanh({y}m)",
+    "{y} = Concat<axis = 0>({a}, {a})",
+    "{y}s = ReduceSum({a}, v0)  {y} = Concat<axis = 0>({a}, {y}s)",
+    "{y}s = ReduceSum({a}, v1)  {y}t = ReduceSum({b}, v0)  {y} = Add({y}s, {y}t)",
+    "{y}s = ReduceSum({a}, v1)  {y}t = ReduceSum({b}, v1)  {y} = Concat<axis = 0>({y}s, {y}t)",
+    "{y} = Slice({a}, v1, v4, v1)",
+    "{y} = Slice({a}, m3, end, v0, v2)",
+    "{y} = Slice({a}, m2, start, v1, m1)",
+    "{y}s = Shape<start = 1>({b})  {y} = Slice({a}, v0, {y}s)",
+    "{y}s = Shape<end = 1>({b})  {y}t = Neg({y}s)  {y} = Slice({a}, {y}t, end, v1)",
+    "{y}s = Shape({a})  {y}t = Slice({y}s, m1, start, v0, m1)  {y} = Reshape<allowzero = 1>({a}, {y}t)",
+    "{y}f = Flatten<axis = 0>({a})  {y} = Slice({y}f, v0, v9, v1)",
+    "{y}s = Shape({b})  {y}m = Min({y}s, v2)  {y}p = Concat<axis = 0>({y}m, v1, v0)  {y} = Pad({a}, {y}p, zero)",
+    "{y}s = ReduceSum({a}, v1)  {y}g = Greater({y}s, half)  {y}f = Squeeze({y}g, v1)"
+    "  {y} = Compress<axis = 0>({a}, {y}f)",
+    "{y}g = Greater({a}, half)  {y}n = NonZero({y}g)  {y}c = Cast<to = 1>({y}n)  {y} = Slice({y}c, v0, v5, v1)",
+    "{y}s = Shape<end = 1>({a})  {y}k = Min({y}s, v2)  {y}, {y}i = TopK<axis = 0>({a}, {y}k)",
+    "{y} = CumSum({a}, s1)",
+    "{y} = Trilu({a})",
+]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_chains(seed):
+    rng, names, body = np.random.default_rng(seed), ["r", "q"], ""
+    for name in ("a_", "b_", "c_", "d_", "y"):
+        body += "  " + rng.choice(STEPS).format(a=names[-1], b=rng.choice(names), y=name)
+        names.append(name)
+    model = model_of(body)
+    engine = built(model)
+    assert "staged" not in tactics(engine)
+    for count in (1, 2, 5, 7):
+        inputs = inputs_with(count)
+        assert_same(engine.run(inputs), onnx_runtime(model, inputs), atol=1e-4)

@@ -142,7 +142,7 @@ Terms resize_rule(const Site& site) {
   if (wanted && !wanted.constant()) {
     const Sizes sizes = site.list("sizes", 3);
     const auto is_fixed = [](const Size& size) { return size.known().has_value(); };
-    if (std::ssize(sizes) != x.rank() || sizes[0] != sizes_of(x)[0] ||
+    if (sizes.empty() || std::ssize(sizes) != x.rank() || sizes[0] != sizes_of(x)[0] ||
         !std::all_of(sizes.begin() + 1, sizes.end(), is_fixed)) {
       fail("its sizes depend on the data");
     }

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "ops/import/bounded/rules.h"
 #include "ops/import/sequences.h"
+#include "ops/import/window.h"
 #include "ops/support.h"
 
 namespace kiln::importing::bounded {
@@ -253,6 +254,7 @@ Terms split_to_sequence_rule(const Site& site) {
 
 Term padded_along(Term x, int axis, const Size& before, const Size& after, Term fill, Bounds& bounds) {
   if (before == 0 && after == 0) return x;
+  if (before.known()) require_extents({*before.known()}, -limits::window_extent, "pads");
   Sizes sizes = sizes_of(x);
   const Size end = before + sizes[axis];
   sizes[axis] = end + after;
