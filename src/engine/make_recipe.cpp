@@ -50,7 +50,7 @@ std::map<std::string, ShapeRange> wanted_shapes(const BuildOptions& options, con
 }
 
 onnx::Model read_onnx(ModelFile file) {
-  onnx::Model model = onnx::read(std::move(file.content), file.folder);
+  onnx::Model model = onnx::read(file.content, file.folder);
   if (file.folder) heads::adopt_hugging_face_files(model, *file.folder);
   return model;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "heads/grids.h"
 
@@ -135,8 +136,10 @@ bool is_classifier(const Match& match) {
   return match.model.outputs.size() == 1 || match.has_names || match.model.mentions("task", "classify");
 }
 
-std::vector<Form> make_forms() {
-  constexpr UsualPreprocessing stretched{ResizeMode::stretch};
+constexpr UsualPreprocessing stretched{ResizeMode::stretch};
+
+/// Those that the names or the number of their inputs and outputs tell.
+std::vector<Form> forms_by_ports() {
   constexpr UsualPreprocessing paddle{ResizeMode::stretch, Levels::by_graph, Interpolation::cubic};
   constexpr UsualPreprocessing detr{ResizeMode::short_side, Levels::imagenet, Interpolation::linear_antialiased};
   const std::vector<Table> detr_tables{{"pred_boxes", {box}}, {"logits", {scores}}};
@@ -228,6 +231,12 @@ std::vector<Form> make_forms() {
        .is_certain = is_flat_yolo_nas},
       {.head = Head::yolo_nas, .tables = pair, .is_certain = is_raw_yolo_nas},
       {.head = Head::boxes_scores, .tables = pair, .is_certain = is_plain_pair},
+  };
+}
+
+/// Those of one table, which only its columns and the graph tell apart.
+std::vector<Form> forms_by_columns() {
+  return {
       {.head = Head::rtdetr,
        .tables = {{"", {box, score, label}}},
        .batching = Batching::either,
@@ -301,7 +310,11 @@ std::vector<float> Match::probed(const Columns& wanted, int64_t column) const {
 }
 
 std::span<const Form> all_forms() {
-  static const std::vector<Form> forms = make_forms();
+  static const std::vector<Form> forms = [] {
+    std::vector<Form> all = forms_by_ports();
+    for (Form& form : forms_by_columns()) all.push_back(std::move(form));
+    return all;
+  }();
   return forms;
 }
 

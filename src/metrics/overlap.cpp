@@ -97,7 +97,9 @@ double keypoint_similarity(const std::vector<double>& found, const Truth& truth)
 /// Where each side of the polygon passes the middle of a column. COCO walks the sides on a grid five times as fine.
 std::vector<uint32_t> column_crossings(const Polygon& polygon, int width, int height) {
   constexpr int fine = 5;
-  const auto on_grid = [&](size_t i) { return static_cast<int>(fine * polygon[i % polygon.size()] + 0.5); };
+  // As COCO rounds, which is not to the nearest below zero.
+  const auto rounded = [](double value) { return static_cast<int>(std::trunc(value + 0.5)); };
+  const auto on_grid = [&](size_t i) { return rounded(fine * polygon[i % polygon.size()]); };
   std::vector<uint32_t> crossings;
   for (size_t i = 0; i < polygon.size(); i += 2) {
     std::array<int, 2> from{on_grid(i), on_grid(i + 1)}, to{on_grid(i + 2), on_grid(i + 3)};
@@ -108,7 +110,7 @@ std::vector<uint32_t> column_crossings(const Polygon& polygon, int width, int he
     std::array<int, 2> last{}, next{};
     for (int step = 0; step <= length; ++step, last = next) {
       next[along] = from[along] + step;
-      next[1 - along] = static_cast<int>(from[1 - along] + slope * step + 0.5);
+      next[1 - along] = rounded(from[1 - along] + slope * step);
       const int column = std::min(last[0], next[0]) - fine / 2;
       if (step == 0 || last[0] == next[0] || column < 0 || column % fine != 0 || column / fine >= width) continue;
       const double y = std::ceil(std::clamp((std::min(last[1], next[1]) + 0.5) / fine - 0.5, 0.0, 1.0 * height));

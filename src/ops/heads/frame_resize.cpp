@@ -13,6 +13,7 @@ constexpr int weight_one = 1 << 11;
 // The 22 bits of the two weights go in three steps, so that each product fits a 16-bit vector lane.
 constexpr int across_shift = 4, down_shift = 16, final_shift = 2;
 
+// NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative, and lround() would not be vectorized
 float nearest_level(float value) { return static_cast<float>(static_cast<int>(std::clamp(value, 0.F, 255.F) + 0.5F)); }
 
 float filter_weight(Interpolation interpolation, float distance) {
@@ -115,7 +116,8 @@ FrameResizer::Window FrameResizer::window_of(const PlacedAxis& axis, int index) 
   const double width = is_pillow ? std::max(axis.step, 1.0) : 1;
   const double reach = interpolation_ == Interpolation::linear_antialiased ? width : 2 * width;
   const double centre = (index + 0.5) * axis.step;
-  auto first = static_cast<int>(std::floor(centre - reach + 0.5)), end = static_cast<int>(centre + reach + 0.5);
+  auto first = static_cast<int>(std::floor(centre - reach + 0.5));
+  auto end = static_cast<int>(std::floor(centre + reach + 0.5));
   if (is_pillow) {
     first = std::max(first, 0);
     end = std::min(end, axis.size);
