@@ -156,6 +156,21 @@ TEST(Kernels, WeightsThatPickInputsOutStayExact) {
   check_every_tactic(cpu_plan(graph), random_inputs(graph), 0);
 }
 
+TEST(Kernels, FloatSumsOfWholeNumbersStayExact) {
+  Random random(1);
+  const auto bytes = [&](const Shape& shape) {
+    std::vector<float> values(element_count(shape));
+    for (float& value : values) value = static_cast<float>(random.integer(0, UINT8_MAX));
+    return make_tensor(shape, values);
+  };
+  const Tensor input = bytes({1, 32, 7, 8});
+  Net net;
+  const ValueId y = net.graph.add(
+      Conv{square_window(3)},
+      {net.input(input.shape()), net.graph.add_constant(bytes({20, 32, 3, 3})), net.graph.add_constant(bytes({20}))});
+  check_every_tactic(cpu_plan(net.finish({y})), {&input, 1}, 0);
+}
+
 TEST(Kernels, WinogradTakesPairedProducts) {
   Net net;
   const ValueId x = net.layer(net.input({1, 3, 13, 17}), 40);

@@ -20,7 +20,7 @@ bool suits_winograd(const ConvProblem& problem, const WinogradForm& form, const 
   if (!problem.is_int8()) {
     const bool has_transform =
         problem.type == DataType::float32 || (problem.type == DataType::bfloat16 && machine.isa.bfloat16 != nullptr);
-    return has_transform && problem.channels >= machine.lanes();
+    return has_transform && problem.weight_kind != WeightKind::whole && problem.channels >= machine.lanes();
   }
   const int64_t largest_sum = problem.channels * winograd_filter_size * winograd_filter_size * INT8_MIN * INT8_MIN;
   return machine.isa.int8->winograd != nullptr && form.has_whole_points() && problem.channels >= 2 * machine.lanes() &&
@@ -30,7 +30,7 @@ bool suits_winograd(const ConvProblem& problem, const WinogradForm& form, const 
 /// The whole depth is one product, so a panel must fit the second-level cache.
 bool suits_pairing(const ConvProblem& problem, const Machine& machine) {
   constexpr int64_t least_channels = 32, most_channels = 3072;
-  return machine.isa.paired != nullptr && problem.has_learned_weights && problem.groups == 1 &&
+  return machine.isa.paired != nullptr && problem.weight_kind == WeightKind::learned && problem.groups == 1 &&
          problem.channel_pitch == 1 && problem.channels >= least_channels && problem.channels <= most_channels;
 }
 

@@ -6,16 +6,16 @@
 namespace kiln::cpu {
 namespace {
 
-/// By a sample, few are whole numbers.
-bool look_learned(const Tensor& weights) {
-  if (weights.type() != DataType::float32) return false;
+/// By a sample.
+WeightKind kind_of(const Tensor& weights) {
+  if (weights.type() != DataType::float32) return WeightKind::whole;
   constexpr int64_t samples = 128, prime = 1'000'003;
   int64_t whole = 0;
   for (int64_t i = 0; i < samples; ++i) {
     const float weight = weights.data<float>()[i * prime % weights.count()];
     whole += weight == std::trunc(weight) ? 1 : 0;
   }
-  return whole < samples / 3;
+  return whole == samples ? WeightKind::whole : whole >= samples / 3 ? WeightKind::picking : WeightKind::learned;
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ ConvProblem::ConvProblem(const Plan& plan, const ConvStep& conv)
       filters(conv.weights.shape()[0]),
       groups(conv.groups),
       allows_bfloat16(type == DataType::bfloat16 && conv.operand == DataType::bfloat16 && channel_pitch == 1),
-      has_learned_weights(look_learned(conv.weights)) {
+      weight_kind(kind_of(conv.weights)) {
   const Window& window = conv.window;
   const auto along = [&](int axis) {
     const int64_t size = conv.input.shape[axis + 1];
@@ -70,9 +70,10 @@ ConvProblem ConvProblem::with_joined_axes() const {
 }
 
 std::string ConvProblem::family() const {
-  return fmt::format("{} {}>{}/{} {}x{} by {}x{} over {}x{}{}{}{}", name_of(type), channels, filters, groups, y.kernel,
-                     x.kernel, y.stride, x.stride, y.dilation, x.dilation, channel_pitch == 1 ? "" : " planar",
-                     allows_bfloat16 ? " rounded" : "", has_learned_weights ? " learned" : "");
+  return fmt::format("{} {}>{}/{} {}x{} by {}x{} over {}x{}{}{} kind {}", name_of(type), channels, filters, groups,
+                     y.kernel, x.kernel, y.stride, x.stride, y.dilation, x.dilation,
+                     channel_pitch == 1 ? "" : " planar", allows_bfloat16 ? " rounded" : "",
+                     static_cast<int>(weight_kind));
 }
 
 /// Takes as few tiles as can be, all of one size. Bytes past a tap's end meet weights of 0. Floats there might be NaN,

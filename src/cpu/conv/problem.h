@@ -38,6 +38,13 @@ struct ConvAxis {
   bool is_pointwise() const { return kernel == 1 && stride == 1 && pad == 0 && input == output; }
 };
 
+/// Plain products of some weights are exact, and a model may count on that.
+enum class WeightKind {
+  whole,    ///< whole numbers, as ConvInteger's are: Winograd's transforms would blur their sums
+  picking,  ///< many are zeros or ones: paired products would blur the inputs that they pick out
+  learned,
+};
+
 /// The sizes of a convolution.
 struct ConvProblem {
   DataType type = DataType::float32;  ///< the input's
@@ -45,9 +52,7 @@ struct ConvProblem {
   ConvAxis y, x;
   int64_t channels = 1, channel_pitch = 1, filters = 1, groups = 1;
   bool allows_bfloat16 = false;  ///< the input is bfloat16, and the weights may be rounded to that
-  /// The weights look learned. Others, such as zeros and ones that pick inputs out, can give exact results, which
-  /// paired products would blur.
-  bool has_learned_weights = false;
+  WeightKind weight_kind = WeightKind::learned;
 
   ConvProblem(const Plan& plan, const ConvStep& conv);
 

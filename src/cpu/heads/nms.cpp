@@ -139,7 +139,7 @@ class NmsLayer final : public Layer {
 
 LayerPtr make_nms(const Plan& plan, const OpStep& step, const Machine& /*machine*/) {
   const auto* op = step.op.as<DetectionNms>();
-  const auto is_half = [&](const View& view) { return plan.type(view) == DataType::float16; };
+  const auto is_half = [&](const View& view) { return is_narrow_float(plan.type(view)); };
   if (op == nullptr || step.inputs[1].count() > UINT32_MAX || std::ranges::any_of(step.inputs, is_half) ||
       std::ranges::any_of(step.outputs, is_half)) {
     return nullptr;

@@ -38,7 +38,7 @@ LayerPtr make_head_layer(const Plan& plan, const OpStep& step, const Machine& /*
   if (step.op.as<NonZero>() != nullptr) return std::make_shared<TaskLayer<NonZero>>(plan, step);
   if (step.op.as<Assertion>() != nullptr) return std::make_shared<TaskLayer<Assertion>>(plan, step);
   const auto is_half = [&](const View& view) { return is_narrow_float(plan.type(view)); };
-  if (std::ranges::any_of(step.inputs, is_half)) return nullptr;
+  if (std::ranges::any_of(step.inputs, is_half) || std::ranges::any_of(step.outputs, is_half)) return nullptr;
   if (step.op.as<Decode>() != nullptr) return std::make_shared<TaskLayer<Decode>>(plan, step);
   if (step.op.as<KeptRows>() != nullptr) return std::make_shared<TaskLayer<KeptRows>>(plan, step);
   if (step.op.as<Masks>() != nullptr) return std::make_shared<TaskLayer<Masks>>(plan, step);
