@@ -39,10 +39,13 @@ struct Arithmetic {
 };
 
 /// `automatic` is FP16 wherever the device has it, and the model allows it.
-Arithmetic arithmetic_of(const Network& network, const Config& config) {
+Arithmetic arithmetic_of(const Network& network, const Config& config, const Device& device) {
   if (network.model->is_quantized() || config.int8) return {Precision::int8};
   const uint32_t typed = strongly_typed | (network.model->state().release >= 10 ? strongly_typed >> 1 : 0);
-  if ((network.flags & typed) == 0) return {config.fp16 || config.bf16 ? Precision::automatic : Precision::fp32};
+  if ((network.flags & typed) == 0) {
+    if (config.bf16 && !device.cuda) return {Precision::bf16};
+    return {config.fp16 || config.bf16 ? Precision::automatic : Precision::fp32};
+  }
   if (config.fp16 || config.bf16)
     log_warning("the network is strongly typed, so the flags for FP16 and BF16 go unused");
   const std::optional<std::vector<LayerPin>> pins = pins_by_type(*network.model);
@@ -58,7 +61,7 @@ void add_pins(Arithmetic& arithmetic, const Network& network) {
                                 : is_float(type)          ? Precision::fp16
                                                           : Precision::int8;
     const bool is_permitted = precision == Precision::fp32 || arithmetic.precision == Precision::int8 ||
-                              (precision == Precision::fp16 && arithmetic.precision == Precision::automatic);
+                              (precision == Precision::fp16 && arithmetic.precision != Precision::fp32);
     is_too_narrow = is_too_narrow || !is_permitted;
     arithmetic.pins.push_back({pattern, precision});
   }
@@ -158,18 +161,18 @@ Engine build_network(const Network& network, const Config& config) {
   const ModelState& model = network.model->state();
   log_note("this is Kiln: TensorRT and DeepStream cannot load the engine that it builds");
   if (config.dla) log_warning("Kiln does not use the DLA, and builds for the GPU");
-  Arithmetic arithmetic = arithmetic_of(network, config);
+  BuildOptions options = config.options;
+  if (options.device.empty()) options.device = callers_device();
+  const Device device = device_for_build(options);
+  Arithmetic arithmetic = arithmetic_of(network, config, device);
   add_pins(arithmetic, network);
   std::vector<Profile> profiles = several_profiles(exported.model, config);
 
-  BuildOptions options = config.options;
-  if (options.device.empty()) options.device = callers_device();
   options.precision = arithmetic.precision;
   options.effort = efforts_by_level[std::clamp(config.optimization_level, 0, 5)];
   options.shapes = config.profiles.size() == 1 ? config.profiles[0] : span_of(profiles);
   const bool needs_ranges = config.int8 && !network.model->is_quantized();
   const bool calibrates = needs_ranges && choose_ranges(options, exported, config, model.release);
-  const Device device = device_for_build(options);
 
   Recipe recipe = make_recipe({Blob::from(onnx::write(exported.model)), model.folder}, options);
   if (calibrates) config.calibrator->write_cache(format_calibration_cache(recipe.whole_ranges()));

@@ -198,6 +198,15 @@ def test_a_strongly_typed_model_keeps_its_own_precisions(tmp_path):
     assert convolutions_in(for_a_gpu(tmp_path / "e")) == ["fp16", "fp32"]
 
 
+def test_bf16_is_used_on_a_cpu_that_has_it(tmp_path):
+    body = "a = Conv(x, w) b = Conv(a, w) y = Conv(b, w)"
+    model = model_of(13, f"(float[1,32,8,8] x) => (float[1,32,2,2] y) {{ {body} }}", w=noise(32, 32, 3, 3) / 8)
+    flags = ("--bf16", "--precisionConstraints=obey", "--layerPrecisions=Conv:b:fp32", "--builderOptimizationLevel=0")
+    machine = {"KILN_CPU_ISA": "amx-emulated", "CUDA_VISIBLE_DEVICES": ""}
+    kiln("trtexec", f"--onnx={saved(model, tmp_path)}", *flags, f"--saveEngine={tmp_path}/e", *QUICK, env=machine)
+    assert convolutions_in(tmp_path / "e") == ["bf16", "fp32", "bf16"]
+
+
 def test_flags_without_an_effect_are_taken_with_a_note(tmp_path):
     listed = kiln("trtexec", "--help").stdout.partition("have no effect:")[2]
     flags = [flag + "0" * flag.endswith("=") for line in re.findall(r"(?m)^  (--.*)", listed) for flag in line.split()]
