@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Times what Ultralytics' `nms=True` adds to the plain export of the same detector, at batch 1.
 
-    bench/exported_nms.py PLAIN.onnx NMS.onnx [--objects 10 100] [--kiln PATH] [--device cuda]
+    bench/exported_nms.py PLAIN.onnx NMS.onnx [--objects 10 100] [--kiln PATH] [--device cuda] [--effort 1]
 
 `kiln bench` feeds noise, in which a detector finds nothing. So in both models the head's table is swapped for one with
 that many objects, each with ten candidates.
 """
 
 import argparse
+import itertools
 import json
 import subprocess
 import tempfile
@@ -54,14 +55,15 @@ def main() -> None:
     parser.add_argument("--objects", type=int, nargs="*", default=[10, 100])
     parser.add_argument("--kiln", default=Path(__file__).parents[1] / "build" / "kiln")
     parser.add_argument("--device", default="cuda")
+    parser.add_argument("--effort", default="1")
     options = parser.parse_args()
 
     def compare(title: str, models: list[Path]) -> None:
-        flags = ["--device", options.device, "--duration", "0.5", "--profile", "--json"]
+        flags = ["--device", options.device, "--effort", options.effort, "--duration", "0.2", "--profile", "--json"]
         results: list[Any] = [json.loads(subprocess.check_output([options.kiln, "bench", m, *flags])) for m in models]
         before, after = (1000 * result["latency_ms"]["median"] for result in results)
         print(f"{title}: {before:.1f} us without NMS, {after:.1f} us with it: {after - before:.1f} us more")
-        added = results[1]["layers"][len(results[0]["layers"]) :]
+        added = itertools.dropwhile(lambda layer: layer["op"] not in ("Reduce", "ArgExtreme"), results[1]["layers"])
         print("  " + ", ".join(f"{layer['op']} {1000 * layer['ms']:.1f}" for layer in added))
 
     compare("As exported", options.models)
