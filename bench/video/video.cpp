@@ -85,16 +85,19 @@ void time_files(const Engine& engine, const std::string& file) {
   fmt::print("  on {:.1f} cores\n", core_seconds_since(ticks) * whole / static_cast<double>(frames));
 }
 
-/// Cameras are added one by one to the same pipeline, up to each count in turn, for as long as it keeps up.
+/// Cameras are added to the same pipeline, up to each count in turn, for as long as it keeps up. Each is added once the
+/// one before it has given a result, since NVDEC sets up one decoder at a time.
 void time_streams(const Engine& engine, const std::string& file, const std::vector<int>& counts) {
   constexpr double time_to_settle = 0.5, time_to_measure = 3, most_delay = 100;
   Pipeline pipeline(engine, {.tracker = TrackerOptions(), .realtime = true});
   int added = 0;
   for (const int count : counts) {
     const Clock::time_point start = Clock::now();
+    double worst_meanwhile = 0;
     for (; added < count; ++added) {
-      for (pipeline.add(file); pipeline.status(added).state == SourceStatus::State::connecting;)
-        next_frame(pipeline, 0.001);
+      for (pipeline.add(file); pipeline.status(added).frames == 0;) {
+        if (const auto result = next_frame(pipeline, 0.001)) worst_meanwhile = std::max(worst_meanwhile, result->delay);
+      }
     }
     const double connecting = seconds_since(start);
     while (seconds_since(start) < connecting + time_to_settle) next_frame(pipeline, 0.001);
@@ -121,8 +124,8 @@ void time_streams(const Engine& engine, const std::string& file, const std::vect
         "{} streams, {} by NVDEC, connected in {:.1f} s: {:.0f} frames a second of {} objects, on {:.1f} cores\n",
         count, on_gpu, connecting, static_cast<double>(delays.size()) / time_to_measure, objects / std::ssize(delays),
         core_seconds_since(ticks) / time_to_measure);
-    fmt::print("  {} dropped; delay {:.1f} ms median, {:.1f} for 99%, {:.1f} most\n", dropped,
-               delays[delays.size() / 2], high, delays.back());
+    fmt::print("  {} dropped; delay {:.1f} ms median, {:.1f} for 99%, {:.1f} most; {:.0f} most while connecting\n",
+               dropped, delays[delays.size() / 2], high, delays.back(), 1000 * worst_meanwhile);
     if (high > 5 * most_delay) return;
   }
 }

@@ -1,7 +1,10 @@
 #include "nvdec/decoder.h"
 
 #include <exception>
+#include <map>
+#include <mutex>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -41,11 +44,24 @@ Coding coding_of(const video::Stream& stream) {
   fail("Kiln gives it only H.264, HEVC and MJPEG, and this is {}", stream.codec);
 }
 
-void require_support(const Sequence& sequence) {
-  constexpr const char* chroma_names[] = {"grey", "4:2:0", "4:2:2", "4:4:4"};
-  const unsigned width = sequence.coded_width, height = sequence.coded_height;
+/// Setting a decoder up holds the driver's locks for long. The running sources wait for one at most, if they take
+/// turns.
+std::mutex setting_up;
+
+/// Needs `setting_up`.
+const Abilities& abilities_for(const Sequence& sequence, int gpu) {
+  static auto& known = *new std::map<std::tuple<int, Codec, Chroma, int>, Abilities>;  // outlives static pipelines
+  const std::tuple<int, Codec, Chroma, int> key(gpu, sequence.codec, sequence.chroma, sequence.extra_luma_bits);
+  if (const auto found = known.find(key); found != known.end()) return found->second;
   Abilities can{sequence.codec, sequence.chroma, sequence.extra_luma_bits};
   require(cuvid().abilities(&can), "cuvidGetDecoderCaps");
+  return known[key] = can;
+}
+
+void require_support(const Sequence& sequence, int gpu) {
+  constexpr const char* chroma_names[] = {"grey", "4:2:0", "4:2:2", "4:4:4"};
+  const unsigned width = sequence.coded_width, height = sequence.coded_height;
+  const Abilities& can = abilities_for(sequence, gpu);
   // It claims JPEG in 4:2:2 too, but some of the colours come out wrong.
   if (can.is_supported == 0 || (can.output_formats & 1) == 0 || sequence.chroma != Chroma::yuv420) {
     fail("it does not take this codec in {} with {} bits", chroma_names[static_cast<int>(sequence.chroma) & 3],
@@ -200,7 +216,8 @@ class HardwareDecoder : public video::Decoder {
     const int surfaces = sequence.least_surfaces + static_cast<int>(display_delay()) + 2;
     if (!decoder_ || layout(sequence) != layout(sequence_) || surfaces > surfaces_) {
       if (!unshown_.empty()) fail("the format changes while frames wait to be shown");
-      require_support(sequence);
+      const std::lock_guard turn(setting_up);
+      require_support(sequence, device_.ordinal);
       create_decoder(sequence, surfaces);
     }
     sequence_ = sequence;
