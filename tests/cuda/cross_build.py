@@ -23,8 +23,8 @@ def weights(*shape):
     return np.random.default_rng(1).normal(0, 0.1, shape).astype(np.float32)
 
 
-def convolutions(path):
-    """A stem, then an FP16 and an INT8 layer."""
+def convolutions(path, channels=512):
+    """A stem, then an FP16 and an INT8 layer. By default their weights are too large for a chain."""
     nodes = [
         make_node("Conv", ["x", "w0"], ["a"], strides=[2, 2], pads=[1] * 4),
         make_node("Conv", ["a", "w1"], ["b"], pads=[1] * 4),
@@ -33,11 +33,10 @@ def convolutions(path):
         make_node("DequantizeLinear", ["w2", "scale", "zero"], ["w"]),
         make_node("Conv", ["c", "w"], ["y"]),
     ]
-    constants = {"w0": weights(32, 3, 3, 3), "w1": weights(32, 32, 3, 3), "scale": np.float32(0.1), "zero": np.int8(0)}
-    constants["w2"] = (weights(32, 32, 1, 1) * 200).astype(np.int8)
-    return save_model(
-        path, nodes, [tensor_info("x", [1, 3, 32, 32])], [tensor_info("y", [1, 32, 16, 16])], constants=constants
-    )
+    constants = {"w0": weights(channels, 3, 3, 3), "w1": weights(channels, channels, 3, 3)}
+    constants |= {"scale": np.float32(0.1), "zero": np.int8(0)}
+    constants["w2"] = (weights(channels, channels, 1, 1) * 200).astype(np.int8)
+    return save_model(path, nodes, [tensor_info("x", [1, 3, 32, 32])], [tensor_info("y", None)], constants=constants)
 
 
 def other_layers(path):
@@ -102,6 +101,11 @@ def test_convolutions_take_the_fastest_instructions(tmp_path, major, sm):
     taken = [layer["tactic"].split()[0].removesuffix("-fp16-sums") for layer in layers[1:]]
     assert taken == families.get(sm, "mma mma").split()
     assert layers[-1]["precision"] == "int8"
+
+
+@pytest.mark.parametrize(("major", "sm"), [(11, 75), (11, 87), (12, 89), (12, 90), (13, 90), (13, 120)])
+def test_chains_compile(tmp_path, major, sm):
+    assert build(convolutions(tmp_path / "model.onnx", 32), major, sm)[0]["tactic"].startswith("chain")
 
 
 @pytest.mark.parametrize(("major", "sm"), [(11, 75), (11, 87), (12, 89), (13, 120)])
