@@ -134,11 +134,11 @@ TEST_P(CrossBuild, NeedsNoNewKernelForANewShape) {
   std::vector<ExecutablePtr> executables;
   for (const Shape& shape : {Shape{1, 3, 64, 64}, Shape{7, 3, 90, 34}}) {
     executables.push_back(compile_graph(*backend, two_layers(shape)));
-    EXPECT_EQ(executables.back()->layers().at(1).tactic.substr(0, 3), GetParam() == 90 ? "wgm" : "mma");
+    for (const LayerInfo& layer : executables.back()->layers()) EXPECT_EQ(layer.precision, "fp16") << layer.tactic;
   }
   const cuda::StoredPlans plans = cuda::read_plans(Blob::from(backend->save(executables)));
   EXPECT_EQ(plans.programs.size(), 2U);
-  EXPECT_EQ(plans.kernels.size(), 2U);
+  EXPECT_EQ(plans.kernels.size(), executables[0]->layers().size());
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, CrossBuild, ::testing::Values(75, 87, 90));
