@@ -75,7 +75,7 @@ class WeightBudget {
  public:
   /// Raises the price of a byte until the cost model's favourites fit.
   WeightBudget(const Plan& plan, const Machine& machine) {
-    constexpr int64_t least_allowance = 48 << 20;
+    constexpr int64_t least_allowance = 32 << 20;
     constexpr double raise = 1.5;
     do {
       byte_price_ *= raise;
@@ -86,7 +86,7 @@ class WeightBudget {
         const ConvProblem problem(plan, *conv);
         const auto own = static_cast<int64_t>(conv->weights.bytes());
         const Choice choice = shortlist(problem, machine, byte_price_)[0];
-        spare_ += own * 3 / 4;
+        spare_ += own * 7 / 8;
         if (choice.form != Choice::direct) spare_ -= WeightLayout(problem, choice, machine).bytes() - own;
       }
     } while (spare_ < 0);

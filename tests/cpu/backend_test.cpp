@@ -144,7 +144,7 @@ TEST(CpuBackend, ChoicesMadeEarlierKeepToTheBudgetForWeights) {
     return blueprint.choices[0];
   };
   const auto own = static_cast<int64_t>(conv.weights.bytes());
-  EXPECT_LE(layers * cpu::WeightLayout(problem, choose(), machine).bytes(), (48 << 20) + layers * own * 7 / 4);
+  EXPECT_LE(layers * cpu::WeightLayout(problem, choose(), machine).bytes(), (32 << 20) + layers * own * 15 / 8);
   plan.steps.resize(1);
   EXPECT_TRUE(choose() == bulky);
 }

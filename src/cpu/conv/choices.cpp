@@ -6,6 +6,7 @@
 namespace kiln::cpu {
 namespace {
 
+constexpr int many_threads = 8;
 constexpr std::array direct_blocks = {48, 160};
 constexpr std::array tile_blocks = {64, 320};
 constexpr std::array winograd_blocks = {12, 24, 54};
@@ -75,7 +76,7 @@ double tiles_cost(const ConvProblem& problem, const WeightLayout& layout) {
 double winograd_cost(const ConvProblem& problem, const Choice& choice, const WeightLayout& layout,
                      const Machine& machine) {
   constexpr double transform_cost = 6;     // for each vector that goes into or comes out of the products
-  constexpr double streaming_cost = 0.25;  // for each byte of weights that comes from beyond the second-level cache
+  constexpr double streaming_cost = 0.25;  // for each byte that comes from beyond the second-level cache
   constexpr int64_t cached_bytes = 768 << 10;
   const WinogradForm form = winograd_forms[choice.form];
   const int64_t tiles =
@@ -87,7 +88,10 @@ double winograd_cost(const ConvProblem& problem, const Choice& choice, const Wei
   const double repeats = as_real(std::min(ceil_div(machine.threads, blocks), panels));
   const double transforms =
       as_real(ceil_div(layout.depth, machine.lanes())) * repeats + as_real(layout.columns() / machine.lanes());
-  const double streaming = layout.bytes() > cached_bytes ? as_real(layout.bytes() * blocks) * streaming_cost : 0;
+  const int64_t input_bytes = tiles * form.products() * form.products() * layout.depth * step_bytes;
+  const double streaming =
+      streaming_cost * as_real((layout.bytes() > cached_bytes ? layout.bytes() * blocks : 0) +
+                               (input_bytes > 2 * cached_bytes * blocks ? input_bytes * panels : 0));
   return std::max(products * row_cost(layout, choice, machine), streaming) + products * transforms * transform_cost;
 }
 
@@ -105,11 +109,12 @@ double estimated_cost(const ConvProblem& problem, const Choice& choice, const Ma
   const double weights = as_real(layout.bytes()) * byte_price;
   if (choice.products == Products::tiles) return tiles_cost(problem, layout) + weights;
   if (choice.form != Choice::direct) return winograd_cost(problem, choice, layout, machine) + weights;
-  return as_real(problem.pixels() * layout.taps) * row_cost(layout, choice, machine) + weights;
+  constexpr int64_t fewest_paired_rows = 4;  // fewer would wait for their own sums
+  const int64_t rows = std::max(problem.pixels(), choice.products == Products::paired ? fewest_paired_rows : 0);
+  return as_real(rows * layout.taps) * row_cost(layout, choice, machine) + weights;
 }
 
 std::vector<Choice> all_choices(const ConvProblem& problem, const Machine& machine) {
-  constexpr int many_threads = 8;
   const int64_t filters = problem.is_depthwise() ? problem.filters : problem.filters / problem.groups;
   const auto at_most = [&](int vectors) {
     return static_cast<int>(Split(ceil_div(filters, machine.lanes()), vectors).size);
@@ -155,8 +160,9 @@ std::vector<Choice> all_choices(const ConvProblem& problem, const Machine& machi
 }
 
 std::vector<Choice> shortlist(const ConvProblem& problem, const Machine& machine, double byte_price) {
-  constexpr size_t most = 8;
-  constexpr double hopeless = 1.35;
+  const size_t most = machine.threads >= many_threads ? 12 : 8;
+  // Many threads are bound by memory in ways that the cost model misses, and are quickly timed.
+  const double hopeless = machine.threads >= many_threads ? 1.9 : 1.35;
   constexpr double other_block_cost = 1.05;
   constexpr double variant_cost = 1.06;  // so that variants of the favourite do not crowd the other algorithms out
   std::vector<std::pair<double, Choice>> ranked;
@@ -174,6 +180,12 @@ std::vector<Choice> shortlist(const ConvProblem& problem, const Machine& machine
         std::min_element(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
     if (choices.empty()) limit = hopeless * best->first;
     if (best->first > limit) break;
+    // Winograd's forms are much alike, so the last place is kept for a direct convolution.
+    const auto is_direct = [](const Choice& choice) { return choice.form == Choice::direct; };
+    if (choices.size() + 1 == most && !is_direct(best->second) && std::ranges::none_of(choices, is_direct)) {
+      ranked.erase(best);
+      continue;
+    }
     choices.push_back(best->second);
     ranked.erase(best);
     for (auto& [cost, other] : ranked) {

@@ -61,7 +61,10 @@ class DirectConv final : public ConvLayer {
     patch_at_ = scratch().add<char>(in_place_ ? 0 : rows_.size() * row_bytes_ + layout.widest() * step_bytes);
     terms_at_ = scratch().add<float>(is_paired() ? 2 * (pixels + max_lanes) : 0);
     sums_at_ = scratch().add<float>(batch_rows_ * layout.widest());
-    divide_work(joined_.batch * rows_.blocks.parts * columns_.blocks.parts, std::ssize(layout.panels));
+    const int64_t blocks = joined_.batch * rows_.blocks.parts * columns_.blocks.parts;
+    divide_work(blocks, std::ssize(layout.panels));
+    streams_weights_ = products == Products::plain && layout.panels.size() > 1 &&
+                       (layout.bytes() > staying_bytes || blocks <= 2 * int64_t{machine.threads});
     if (scratch_bytes() > INT32_MAX) fail("the filter's window takes more than 2 GiB");
   }
 
@@ -99,7 +102,7 @@ class DirectConv final : public ConvLayer {
 
  private:
   static constexpr int64_t sums_in_cache = 48 * 64;
-  static constexpr int64_t chunk_bytes = 256 << 10;
+  static constexpr int64_t chunk_bytes = 256 << 10, staying_bytes = 1 << 20;
 
   void run_part(Bases bases, int64_t index, int64_t panel, Worker& worker) const override {
     const Block block = block_at(index);
@@ -268,8 +271,7 @@ class DirectConv final : public ConvLayer {
   }
 
   /// Sums up `product`'s rows. They start at row `first` of the block's `pixels`, which start at `source` in the input.
-  /// A pointwise layer prefetches their share of the next block. The weights are one stream, which the processor
-  /// follows by itself.
+  /// They prefetch their share of a pointwise layer's next block, or of the next weights if those are the greater wait.
   void multiply(Product product, int64_t panel, int64_t first, int64_t pixels, const char* source) const {
     const auto* input = static_cast<const char*>(product.input);
     const int64_t share =
@@ -284,7 +286,13 @@ class DirectConv final : public ConvLayer {
       product.weights = weights_at(weights);
       weights += chunk.taps * chunk.steps * product.pitch * step_bytes;
       const int64_t ahead = share * product.row_count / (pixels * std::ssize(chunks_));
-      fetch_during(product, next, ahead);
+      const int64_t bytes = chunk.taps * chunk.steps * layout.panels[panel].width * step_bytes;
+      if (streams_weights_ && bytes * std::ssize(chunks_) > share) {
+        const int64_t start = weights < layout.panel_bytes() ? weights : 0;
+        fetch_during(product, weights_at(start + bytes * first / pixels), bytes * product.row_count / pixels);
+      } else {
+        fetch_during(product, next, ahead);
+      }
       next += ahead;
       kernel()(product);
       product.start = product.sums;
@@ -339,6 +347,7 @@ class DirectConv final : public ConvLayer {
   ConvAxis y_, x_;
   PatchAxis rows_, columns_;
   bool in_place_ = false;
+  bool streams_weights_ = false;             ///< a thread seldom finds them in its cache
   int64_t pixel_bytes_ = 0, row_bytes_ = 0;  ///< in the patch, or in the input if that is read in place
   int64_t batch_rows_ = 0;                   ///< the pixels that are summed before they are finished
   std::vector<int32_t> taps_;
