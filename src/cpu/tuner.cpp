@@ -75,21 +75,21 @@ class WeightBudget {
  public:
   /// Raises the price of a byte until the cost model's favourites fit.
   WeightBudget(const Plan& plan, const Machine& machine) {
-    constexpr int64_t least_allowance = 32 << 20;
-    constexpr double raise = 1.5;
-    do {
-      byte_price_ *= raise;
-      spare_ = least_allowance;
+    constexpr double raise = 1.2;
+    for (;; byte_price_ *= raise) {
+      int64_t own = 0, growth = 0;
       for (const Step& step : plan.steps) {
         const auto* conv = std::get_if<ConvStep>(&step.work);
         if (conv == nullptr) continue;
         const ConvProblem problem(plan, *conv);
-        const auto own = static_cast<int64_t>(conv->weights.bytes());
+        const auto bytes = static_cast<int64_t>(conv->weights.bytes());
         const Choice choice = shortlist(problem, machine, byte_price_)[0];
-        spare_ += own * 7 / 8;
-        if (choice.form != Choice::direct) spare_ -= WeightLayout(problem, choice, machine).bytes() - own;
+        own += bytes;
+        if (choice.form != Choice::direct) growth += WeightLayout(problem, choice, machine).bytes() - bytes;
       }
-    } while (spare_ < 0);
+      spare_ = std::max(own + own / 4, least_allowance) - growth;
+      if (spare_ >= 0) return;
+    }
   }
 
   double byte_price() const { return byte_price_; }
@@ -99,7 +99,9 @@ class WeightBudget {
   void spend(int64_t bytes) { spare_ -= bytes; }
 
  private:
-  double byte_price_ = byte_time;
+  static constexpr int64_t least_allowance = 72 << 20;
+
+  double byte_price_ = 1.5 * byte_time;
   int64_t spare_ = 0;
 };
 

@@ -144,14 +144,14 @@ TEST(CpuBackend, ChoicesMadeEarlierKeepToTheBudgetForWeights) {
     return blueprint.choices[0];
   };
   const auto own = static_cast<int64_t>(conv.weights.bytes());
-  EXPECT_LE(layers * cpu::WeightLayout(problem, choose(), machine).bytes(), (32 << 20) + layers * own * 15 / 8);
+  EXPECT_LE(layers * cpu::WeightLayout(problem, choose(), machine).bytes(), (72 << 20) + layers * own);
   plan.steps.resize(1);
   EXPECT_TRUE(choose() == bulky);
 }
 
 #if defined(__x86_64__)
 TEST(CpuBackendDeathTest, DoesWithoutAmxWhereLinuxRefusesIt) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has not asked yet
+  ::testing::FLAGS_gtest_death_test_style = "threadsafe";  // a new process, which has not asked yet
   const auto run_with_small_signal_stack = [] {
     static std::array<char, 8192> memory;
     const stack_t stack{.ss_sp = memory.data(), .ss_size = memory.size()};

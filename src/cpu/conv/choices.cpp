@@ -62,7 +62,7 @@ double row_cost(const WeightLayout& layout, const Choice& choice, const Machine&
 
   constexpr double balancing_cost = 7, scaling_cost = 2;  // for each vector of input, and of sums
   const bool is_wide = machine.lanes() == max_lanes;
-  const double share = !has_separate_adders() ? 1.5 : !is_wide ? 0.95 : choice.vectors == 4 ? 0.76 : 0.73;
+  const double share = !has_separate_adders() ? 1.5 : !is_wide ? 1 : choice.vectors == 4 ? 0.76 : 0.73;
   return (depth * share + scaling_cost) * vectors + (depth / as_real(machine.lanes()) + 1) * balancing_cost;
 }
 
