@@ -1,7 +1,6 @@
 #include "cuda/assemble.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <optional>
 
@@ -38,7 +37,6 @@ class Assembler {
     for (const BufferId id : plan_.inputs) program.inputs.push_back({buffers_[id].type, buffers_[id].shape});
     for (const BufferId id : plan_.outputs) program.outputs.push_back({buffers_[id].type, buffers_[id].shape});
     for (size_t i = 0; i < tasks_.size(); ++i) add_task(static_cast<int32_t>(i));
-    if (getenv("KILN_X_AHEAD") == nullptr || atoi(getenv("KILN_X_AHEAD")) > 0) prefetch_weights();
     program.memory.arena = arena_.bytes;
     program.memory.peak_live = arena_.peak_live;
     if (!program.host_steps.empty()) {
@@ -70,30 +68,6 @@ class Assembler {
     std::optional<Address>& place = places_[id];
     if (!place) place = place_constant(constant_of(buffer.constant));
     return *place;
-  }
-
-  /// Has each launch that can do so ask for the largest constant of a later one.
-  void prefetch_weights() {
-    constexpr int64_t cached_bytes = 16 << 20, least_bytes = 16 << 10, most_bytes = 8 << 20;
-    const size_t distance = getenv("KILN_X_AHEAD") ? atoi(getenv("KILN_X_AHEAD")) : 2;
-    if (result_.program.memory.weights + arena_.bytes <= cached_bytes) return;
-    std::vector<std::pair<Launch*, const LaunchSpec*>> able;
-    auto scheduled = result_.program.launches.begin();
-    for (const Task& task : tasks_) {
-      for (const LaunchSpec& spec : task.chosen.launches) {
-        Launch& launch = (scheduled++)->launch;
-        if (spec.later_weights_at >= 0) able.emplace_back(&launch, &spec);
-      }
-    }
-    for (size_t i = 0; i + distance < able.size(); ++i) {
-      const std::vector<Constant>& constants = able[i + distance].second->constants;
-      const auto largest = std::ranges::max_element(constants, {}, &Constant::bytes);
-      if (largest == constants.end() || largest->bytes < least_bytes) continue;
-      const auto [launch, spec] = able[i];
-      const auto bytes = static_cast<int32_t>(std::min(largest->bytes, most_bytes) / 16 * 16);
-      launch->pointers.push_back({spec->later_weights_at, place_constant(*largest)});
-      std::memcpy(&launch->arguments[spec->later_weights_at + sizeof(uint64_t)], &bytes, sizeof bytes);
-    }
   }
 
   void add_task(int32_t layer) {

@@ -51,6 +51,16 @@ auto fastest(std::vector<Implementation>& entries) {
                           [](const auto& a, const auto& b) { return a.milliseconds < b.milliseconds; });
 }
 
+std::vector<Implementation> runners_up(std::vector<Implementation> entries) {
+  constexpr double near = 1.15;
+  constexpr size_t most = 3;
+  std::ranges::stable_sort(entries, {}, &Implementation::milliseconds);
+  std::vector<Implementation> kept;
+  for (size_t i = 1; i < entries.size() && i <= most && entries[i].milliseconds < near * entries[0].milliseconds; ++i)
+    kept.push_back(std::move(entries[i]));
+  return kept;
+}
+
 }  // namespace
 
 Autotuner::Autotuner(const CompileOptions& options, SharedState& shared)
@@ -135,6 +145,7 @@ void Autotuner::fill_shortlist(Search& search) const {
   }
   ByteReader reader(cached->bytes);
   for (Implementation& entry : search.shortlist) entry.milliseconds = reader.get<double>();
+  search.task->runners_up = runners_up(search.shortlist);
   search.shortlist = {std::move(*fastest(search.shortlist))};
 }
 
@@ -171,10 +182,16 @@ void Autotuner::decide(Search& search, const Kernels& kernels) {
   if (winner == search.shortlist.end() || winner->milliseconds == failed) return;
   if (!search.cache_key.empty()) disk_cache::store("timings", search.cache_key, measured.take());
   Task& task = *search.task;
-  task.chosen = std::move(*winner);
-  for (const LaunchSpec& each : task.chosen.launches) {
-    shared_.kernels.emplace(each.launch.kernel, kernels.at(each.launch.kernel));
+  const auto keep_kernels = [&](const Implementation& entry) {
+    for (const LaunchSpec& each : entry.launches)
+      shared_.kernels.emplace(each.launch.kernel, kernels.at(each.launch.kernel));
+  };
+  if (!search.cache_key.empty()) {
+    task.runners_up = runners_up(search.shortlist);
+    std::ranges::for_each(task.runners_up, keep_kernels);
   }
+  task.chosen = std::move(*winner);
+  keep_kernels(task.chosen);
   auto& choices = shared_.choices.made[task.key];
   if (times() || choices.empty()) choices[task.size] = task.chosen.tactic;
 }

@@ -39,21 +39,15 @@ std::vector<size_t> best_runs(const std::vector<MergedTask>& runs, const std::ve
   return best;
 }
 
-void apply_chains(std::vector<Task>& tasks, std::vector<MergedTask>& runs, const std::vector<size_t>& best,
-                  Choices* choices) {
+void apply_chains(std::vector<Task>& tasks, std::vector<MergedTask>& runs, const std::vector<size_t>& best) {
   std::vector<MergedTask> taken;
-  std::string list = "\n";
-  for (const size_t i : best) {
-    list += runs[i].task.key + "\n";
-    taken.push_back(std::move(runs[i]));
-  }
-  if (choices != nullptr) choices->made[list_key(tasks)][tasks[0].size] = list;
+  for (const size_t i : best) taken.push_back(std::move(runs[i]));
   apply_merges(tasks, std::move(taken));
 }
 
 }  // namespace
 
-void chain_by_time(std::vector<Task>& tasks, Autotuner& autotuner, Choices& choices, int effort) {
+void chain_by_time(std::vector<Task>& tasks, Autotuner& autotuner, int effort) {
   constexpr double optimism = 0.95, slight = 0.005;
   double cycles = 0, milliseconds = 0;
   for (const Task& task : tasks) {
@@ -89,10 +83,10 @@ void chain_by_time(std::vector<Task>& tasks, Autotuner& autotuner, Choices& choi
   for (size_t i = 0; i < runs.size(); ++i) {
     if (!is_timed[i]) gains[i] = 0;
   }
-  apply_chains(tasks, runs, best_runs(runs, gains, tasks.size()), &choices);
+  apply_chains(tasks, runs, best_runs(runs, gains, tasks.size()));
 }
 
-void chain_untimed(std::vector<Task>& tasks, Choices& choices, bool is_first) {
+void chain_untimed(std::vector<Task>& tasks, const Choices& choices, bool is_first) {
   constexpr double doubt = 0.8;  // a narrow win is not trusted
   const std::vector<std::string> lists = choices.nearest(list_key(tasks), tasks[0].size);
   if (!is_first && (lists.empty() || lists.front() == "\n")) return;
@@ -108,7 +102,15 @@ void chain_untimed(std::vector<Task>& tasks, Choices& choices, bool is_first) {
     for (size_t i = 0; i < runs.size(); ++i)
       gains[i] = lists.front().find("\n" + runs[i].task.key + "\n") != std::string::npos ? 1 : 0;
   }
-  apply_chains(tasks, runs, best_runs(runs, gains, tasks.size()), is_first ? &choices : nullptr);
+  apply_chains(tasks, runs, best_runs(runs, gains, tasks.size()));
+}
+
+void record_chains(const std::vector<Task>& tasks, Choices& choices) {
+  std::string list = "\n";
+  for (const Task& task : tasks) {
+    if (task.context.as_chain) list += task.key + "\n";
+  }
+  choices.made[list_key(tasks)][tasks[0].size] = list;
 }
 
 }  // namespace kiln::cuda

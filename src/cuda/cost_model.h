@@ -43,28 +43,28 @@ namespace kiln::cuda {
   X(mma_result_byte, 0.01)                                                                   \
   X(mma_epilogue_warps, 6) /* that it takes to hide an epilogue's latency */                 \
   X(dram_rate_per_sm, 12.5)                                                                  \
-  X(chain_launch, 1000)                                                                      \
-  X(chain_crowded_launch, 250)                                                               \
-  X(chain_first_load, 600)                                                                   \
-  X(chain_weight_rate, 400)                                                                  \
-  X(chain_copy_rate, 30)                                                                     \
+  X(chain_launch, 750)                                                                       \
+  X(chain_crowded_launch, 220)                                                               \
+  X(chain_first_load, 500)                                                                   \
+  X(chain_weight_rate, 480)                                                                  \
+  X(chain_copy_rate, 22.5)                                                                   \
   X(chain_load_latency, 900)                                                                 \
-  X(chain_operand_latency, 400)                                                              \
-  X(chain_dram_share, 0.93)                                                                  \
-  X(chain_barrier, 60)                                                                       \
+  X(chain_operand_latency, 370)                                                              \
+  X(chain_dram_share, 0.83)                                                                  \
+  X(chain_barrier, 55)                                                                       \
   X(chain_item, 100)                                                                         \
-  X(chain_column, 0.5)                                                                       \
-  X(chain_a_read, 17)                                                                        \
-  X(chain_stall, 0.8) /* cycles for each instruction of a warp that is alone */              \
-  X(chain_product, 7) /* these count a warp's instructions */                                \
-  X(chain_pixel, 30)                                                                         \
+  X(chain_column, 0.52)                                                                      \
+  X(chain_a_read, 13)                                                                        \
+  X(chain_stall, 0.75) /* cycles for each instruction of a warp that is alone */             \
+  X(chain_product, 9)  /* these count a warp's instructions */                               \
+  X(chain_pixel, 39)                                                                         \
   X(chain_stored_pixel, 20)                                                                  \
   X(chain_piece, 6)                                                                          \
-  X(chain_result, 14)                                                                        \
+  X(chain_result, 17)                                                                        \
   X(chain_stored_result, 1)                                                                  \
-  X(chain_pooled_tap, 12)                                                                    \
+  X(chain_pooled_tap, 15)                                                                    \
   X(chain_unit, 12)                                                                          \
-  X(chain_picture_unit, 28)                                                                  \
+  X(chain_picture_unit, 26)                                                                  \
   X(stem_launch, 2000)                                                                       \
   X(stem_result, 0.06)                                                                       \
   X(stem_wgmma_step, 0.01) /* for each result */                                             \

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "cuda/autotuner.h"
 #include "cuda/chain_search.h"
+#include "cuda/graph_tuner.h"
 
 namespace kiln::cuda {
 namespace {
@@ -23,6 +24,20 @@ class Fuser {
   Fuser(std::vector<Task>& tasks, const CompileOptions& options, SharedState& shared)
       : tasks_(tasks), choices_(shared.choices), autotuner_(options, shared) {}
 
+  /// Returns whether it timed its choices.
+  bool run(int effort, bool is_first) {
+    const bool timed = autotuner_.times();
+    // A light step that joins another saves a pass over memory, which the cost model sees well enough. Timing those
+    // groups too takes further rounds of compiling.
+    merge(false, timed && effort > 1);
+    merge(true, timed);
+    if (!timed) chain_untimed(tasks_, choices_, is_first);
+    finish();
+    if (timed) chain_by_time(tasks_, autotuner_, effort);
+    return timed;
+  }
+
+ private:
   /// Merges pairs of tasks, round after round, until no further pair pays.
   void merge(bool takes_convolutions, bool timed) {
     for (;;) {
@@ -58,16 +73,6 @@ class Fuser {
     if (tasks_.size() > count) finish();
   }
 
-  void chain(int effort, bool is_first) {
-    if (tasks_.empty()) return;
-    if (!times()) return chain_untimed(tasks_, choices_, is_first);
-    finish();
-    chain_by_time(tasks_, autotuner_, choices_, effort);
-  }
-
-  bool times() const { return autotuner_.times(); }
-
- private:
   bool ends_in_convolution(const MergedTask& merged) const {
     const Task& second = tasks_[merged.second];
     return std::holds_alternative<ConvStep>(second.context.plan.steps[second.group.steps[0]].work);
@@ -152,15 +157,12 @@ class Fuser {
 }  // namespace
 
 void fuse_and_tune(std::vector<Task>& tasks, const CompileOptions& options, SharedState& shared) {
+  if (tasks.empty()) return;
   Kernels needed = shared.kernels;
   const bool is_first = shared.choices.made.empty();
-  Fuser fuser(tasks, options, shared);
-  // A light step that joins another saves a pass over memory, which the cost model sees well enough. Timing those
-  // groups too takes further rounds of compiling.
-  fuser.merge(false, fuser.times() && options.effort > 1);
-  fuser.merge(true, fuser.times());
-  fuser.chain(options.effort, is_first);
-  fuser.finish();
+  const bool is_timed = Fuser(tasks, options, shared).run(options.effort, is_first);
+  if (is_timed) tune_in_graph(tasks, shared, options.effort);
+  if (is_timed || is_first) record_chains(tasks, shared.choices);
   for (const Task& task : tasks) {
     for (const LaunchSpec& each : task.chosen.launches) needed.insert(*shared.kernels.find(each.launch.kernel));
   }

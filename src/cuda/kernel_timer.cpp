@@ -18,6 +18,19 @@ std::string random_halves(size_t count) {
   return writer.take();
 }
 
+/// Puts the status, the inputs, the outputs and the arena behind each other from `start` on. Returns their end.
+DevicePointer bind_in_a_row(const Program& program, DevicePointer start, Bindings& bindings) {
+  const auto take = [&](int64_t bytes) { return std::exchange(start, start + round_up(bytes, 4 * alignment)); };
+  const auto take_port = [&](const TensorType& port) {
+    return take(port.count() * static_cast<int64_t>(size_of(port.type)));
+  };
+  bindings.status = take(first_overflow_flag + overflow_flags);
+  for (const TensorType& input : program.inputs) bindings.inputs.push_back(take_port(input));
+  for (const TensorType& output : program.outputs) bindings.outputs.push_back(take_port(output));
+  bindings.arena = take(program.memory.arena);
+  return start;
+}
+
 }  // namespace
 
 void KernelTimer::reserve(int64_t bytes) {
@@ -75,6 +88,33 @@ double KernelTimer::milliseconds(const Implementation& implementation, const Pla
   nodes.reserve(launches.size());
   for (const Launch& launch : launches) nodes.push_back({&launch, kernels.at(launch.kernel).loaded});
   return time_in_chain(*shared_.device, stream_, nodes, bindings, shared_.overlaps_launches());
+}
+
+void KernelTimer::reserve_for(const Program& program) {
+  Bindings unused;
+  reserve(static_cast<int64_t>(bind_in_a_row(program, 0, unused)) + program.memory.arena);
+}
+
+std::unique_ptr<KernelTimer::Inference> KernelTimer::prepare(Assembly assembly, bool side_by_side) {
+  Bindings bindings;
+  if (bind_in_a_row(assembly.program, memory_.address(), bindings) > memory_.address() + memory_.bytes())
+    return nullptr;
+  auto inference = std::make_unique<Inference>();
+  inference->program = std::move(assembly.program);
+  for (const auto& constant : shared_.constants.acquire(assembly.constants)) {
+    bindings.constants.push_back(constant->address);
+    inference->constants.push_back(constant);
+  }
+  std::vector<GraphNode> nodes;
+  for (const ScheduledLaunch& each : inference->program.launches)
+    nodes.push_back({&each.launch, shared_.kernels.at(each.launch.kernel).loaded, each.follows});
+  inference->graph.emplace(*shared_.device, side_by_side ? nodes : chained(nodes), bindings,
+                           shared_.overlaps_launches());
+  return inference;
+}
+
+double KernelTimer::milliseconds(const Inference& inference, int runs) const {
+  return median(stream_.time(runs, [&] { inference.graph->launch(stream_.handle()); }));
 }
 
 Digest timing_key(const Implementation& implementation) {

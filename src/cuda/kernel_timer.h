@@ -1,7 +1,11 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <span>
 
+#include "cuda/assemble.h"
+#include "cuda/runtime/launch_graph.h"
 #include "cuda/shared_state.h"
 #include "cuda/task.h"
 
@@ -15,6 +19,18 @@ class KernelTimer {
 
   /// Throws Error where it cannot be launched.
   double milliseconds(const Implementation& implementation, const Plan& plan, const Kernels& kernels);
+
+  /// A whole inference, with its real weights.
+  struct Inference {
+    Program program;
+    std::vector<std::shared_ptr<const void>> constants;
+    std::optional<LaunchGraph> graph;
+  };
+  /// Makes room for inferences that need up to twice the arena of this one.
+  void reserve_for(const Program& program);
+  /// Null where it does not fit.
+  std::unique_ptr<Inference> prepare(Assembly assembly, bool side_by_side);
+  double milliseconds(const Inference& inference, int runs) const;
 
  private:
   void reserve(int64_t bytes);

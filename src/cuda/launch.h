@@ -103,8 +103,7 @@ struct LaunchSpec {
   std::string source;
   std::vector<Constant> constants;
   int64_t workspace_bytes = 0;
-  int32_t direction_at = -1;      ///< the place of args.backward, if the kernel has one
-  int32_t later_weights_at = -1;  ///< likewise of args.later_weights, which args.later_bytes follows
+  int32_t direction_at = -1;  ///< the place of args.backward, if the kernel has one
 
   /// `launch`, going through its tiles from the last if the kernel can.
   Launch heading(bool backward) const {

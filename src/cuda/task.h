@@ -24,8 +24,9 @@ struct Task {
   std::string key;   ///< names it in every plan of the engine
   int64_t size = 0;  ///< the elements that its first step writes
   LayerInfo layer;
-  std::vector<Task> parts;  ///< the tasks that it was merged from, if any
-  Implementation chosen;    ///< without launches, it runs on the host
+  std::vector<Task> parts;                 ///< the tasks that it was merged from, if any
+  Implementation chosen;                   ///< without launches, it runs on the host
+  std::vector<Implementation> runners_up;  ///< that timed nearly as fast, the fastest first
 
   /// The candidates refer to the task.
   Offers offers(std::span<const std::string> wanted = {});

@@ -166,7 +166,7 @@ class EpilogueWriter {
   void write_stores(const std::vector<size_t>& alike, const std::string& prefix) {
     const Store& store = all_[alike.front()];
     const Formula& formula = store.formula;
-    FormulaInputs inputs{.prefix = prefix, .sum = "sums[i]"};
+    FormulaInputs inputs{.prefix = prefix, .sum = "sums[i]", .sum_is_halved = on_chip_.halves_sums};
     std::string early_loads, late_loads;
     for (size_t i = 0; i < formula.operands.size(); ++i) {
       const View& view = formula.operands[i];

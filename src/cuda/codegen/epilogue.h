@@ -46,6 +46,7 @@ struct OnChip {
   /// Operands that are constants by channel, and rows of the table of biases. set_vectors(place, first) names the
   /// first of those rows, at channel 0.
   std::vector<View> vectors;
+  bool halves_sums = false;    ///< whether that table is halved, with the sums: see takes_halved_sum()
   std::vector<View> unstored;  ///< destinations that nothing needs in global memory
 };
 

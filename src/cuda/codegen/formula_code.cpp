@@ -25,6 +25,11 @@ bool jumps(const Instruction& instruction) {
          (op == ScalarOp::cast ? !is_float(instruction.type) : instruction.type == DataType::boolean);
 }
 
+bool may_be_coarse(const Formula& formula, const Plan& plan) {
+  return std::none_of(formula.code.begin(), formula.code.end(), jumps) &&
+         size_of(plan.type(formula.destination)) < sizeof(float);
+}
+
 bool is_silu(const Instruction& instruction) {
   return instruction.kind == Kind::apply && instruction.function.op == ScalarOp::silu;
 }
@@ -40,7 +45,7 @@ class FormulaWriter {
   FormulaWriter(const Formula& formula, const FormulaInputs& inputs, KernelBuilder& kernel)
       : code_(formula.code), inputs_(inputs), kernel_(kernel) {
     const bool smooth = std::none_of(code_.begin(), code_.end(), jumps);
-    coarse_ = smooth && size_of(kernel.context().plan.type(formula.destination)) < sizeof(float);
+    coarse_ = may_be_coarse(formula, kernel.context().plan);
     follows_sum_ = smooth && !inputs.sum.empty();
   }
 
@@ -91,7 +96,10 @@ class FormulaWriter {
                          static_cast<int64_t>(function.alpha), a);
     }
     if (!is_float(instruction.type)) return rounds(function.op) ? a : "";
-    if (function.op == ScalarOp::silu && coarse_) return fmt::format("scalar::coarse_silu({})", a);
+    if (function.op == ScalarOp::silu && coarse_) {
+      const bool is_halved = inputs_.sum_is_halved && code_[instruction.args[0]].kind == Kind::sum;
+      return fmt::format("scalar::coarse_silu{}({})", is_halved ? "_of_half" : "", a);
+    }
     if (function.op == ScalarOp::gelu && coarse_) return fmt::format("scalar::coarse_gelu({})", a);
     if (function.op == ScalarOp::gelu_tanh && coarse_) return fmt::format("scalar::coarse_gelu_tanh({})", a);
     if (operand_count(function.op) != 2) return "";
@@ -121,6 +129,18 @@ class FormulaWriter {
 };
 
 }  // namespace
+
+bool takes_halved_sum(const Formula& formula, const Plan& plan) {
+  const std::vector<Instruction>& code = formula.code;
+  const auto reads_sum_otherwise = [&](const Instruction& each) {
+    for (int i = 0; each.kind == Kind::apply && i < operand_count(each.function.op); ++i) {
+      if (code[each.args[i]].kind == Kind::sum && !is_silu(each)) return true;
+    }
+    return false;
+  };
+  return may_be_coarse(formula, plan) && code.back().kind != Kind::sum &&
+         std::none_of(code.begin(), code.end(), reads_sum_otherwise);
+}
 
 std::string_view result_type(const Formula& formula, const FormulaInputs& inputs) {
   return ends_near_byte(formula.code, inputs) ? "NearByte" : device_type(formula.code.back().type);

@@ -146,11 +146,6 @@ void KernelBuilder::direction() {
   spec_.direction_at = add_member("int backward", nullptr, sizeof(int32_t), sizeof(int32_t));
 }
 
-void KernelBuilder::later_weights() {
-  spec_.later_weights_at = add_member("const char* later_weights", nullptr, sizeof(uint64_t), sizeof(uint64_t));
-  add_member("int later_bytes", nullptr, sizeof(int32_t), sizeof(int32_t));
-}
-
 void KernelBuilder::status() { add_pointer("status", "uint32_t", {Address::Space::status}); }
 
 void KernelBuilder::tensor_map(std::string_view name, const View& view, TensorMap map) {

@@ -62,8 +62,6 @@ class KernelBuilder {
   std::string workspace(std::string_view name, std::string_view type, int64_t offset, int64_t bytes);
   /// `args.backward`, which asks the kernel to start at its last tile.
   void direction();
-  /// `args.later_weights` and `args.later_bytes`: see prefetch_later_weights() in hopper.cuh.
-  void later_weights();
   /// `args.status`: see report_bad_index() in common.cuh.
   void status();
   /// Sets CHECKS_RANGE, and adds `args.overflow`: see range_check.cuh. A pointer to a narrowed buffer does so too.

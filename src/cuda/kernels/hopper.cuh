@@ -105,17 +105,6 @@ DEVICE void prefetch_bytes(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
-// For one thread of each block. A model's weights may not stay in the L2 cache from one inference to the next, and a
-// short kernel would spend much of its time waiting for its own. So an earlier kernel asks for them.
-template <class Arguments>
-DEVICE void prefetch_later_weights(const Arguments& args) {
-  constexpr int PIECE = 8192;
-  const int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-#pragma unroll 1
-  for (int at = block * PIECE; at < args.later_bytes; at += gridDim.x * gridDim.y * gridDim.z * PIECE)
-    prefetch_bytes(args.later_weights + at, min(PIECE, args.later_bytes - at));
-}
-
 template <bool MULTICAST = false>
 DEVICE void copy_box(uint32_t to, const TensorMap& map, Mbarrier done, int channel, int row) {
   KILN_BULK_COPY(".tensor.2d", "", "[%3, {%4, %5}], [%1]", "l"(&map), "r"(channel), "r"(row))

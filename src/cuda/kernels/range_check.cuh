@@ -11,12 +11,14 @@ class RangeCheck {
   DEVICE void add(const float (&values)[V], bool wanted = true) {
 #if __CUDA_ARCH__ >= 800
     // One instruction for two results: the compiler shares the conversions with the store.
+    uint32_t most = most_;
 #pragma unroll
     for (int i = 0; i < V; i += 2) {
-      asm("{.reg .pred p; .reg .b32 a; setp.ne.b32 p, %2, 0; abs.f16x2 a, %1; @p max.f16x2 %0, %0, a;}"
-          : "+r"(most_)
-          : "r"(two_halves(values[i], values[(i + 1) % V])), "r"(int(wanted)));
+      asm("{.reg .b32 a; abs.f16x2 a, %1; max.f16x2 %0, %0, a;}"
+          : "+r"(most)
+          : "r"(two_halves(values[i], values[(i + 1) % V])));
     }
+    most_ = wanted ? most : most_;
 #else
 #pragma unroll
     for (int i = 0; i < V; ++i) most_ = wanted && fabsf(values[i]) >= HALF_OVERFLOW ? HALF_INFINITY : most_;

@@ -216,6 +216,16 @@ DEVICE float coarse_gate(float a, float b) {
 #endif
 }
 DEVICE float coarse_silu(float a) { return coarse_gate(a, 0.5f * a); }
+// Of twice `half`.
+DEVICE float coarse_silu_of_half(float half) {
+#if __CUDA_ARCH__ >= 750
+  float slope;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(slope) : "f"(half));
+  return fmaf(half, slope, half);
+#else
+  return coarse_silu(2.f * half);
+#endif
+}
 DEVICE float coarse_gelu_tanh(float a) { return coarse_gate(a, a * fmaf(0.0356774081f, a * a, 0.7978845608f)); }
 // The polynomial is a minimax fit, which leaves GELU off by 3e-5 at most.
 DEVICE float coarse_gelu(float a) {

@@ -14,7 +14,7 @@ constexpr int PREFETCHED_SPANS = SPANS_AHEAD;
 constexpr int PREFETCHED_SPANS = SPANS;
 #endif
 #ifdef WITHOUT_BIAS
-constexpr int VECTORS = 0;
+constexpr int VECTORS = 0, HALVED = 0;
 #endif
 constexpr int TABLE_ROWS = BIAS_CLASSES + SCALED + VECTORS;
 
@@ -175,7 +175,9 @@ class TileEpilogue {
 #pragma unroll
       for (int i = 0; i < V; ++i) {
         const float sum = float(sums[span * 16 + i / 2 * 4 + half * 2 + i % 2]);
-        values[half][i] = SCALED ? fmaf(sum, scale[i], bias[i]) : TABLE_ROWS > 0 ? sum + bias[i] : sum;
+        values[half][i] = SCALED || HALVED ? fmaf(sum, SCALED ? scale[i] : 0.5f, bias[i])
+                          : TABLE_ROWS > 0 ? sum + bias[i]
+                                           : sum;
       }
     }
   }

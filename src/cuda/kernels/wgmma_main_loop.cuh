@@ -156,7 +156,6 @@ DEVICE void consume(const Args& args, const Block& block, int warp) {
   float* table = reinterpret_cast<float*>(block.memory + TABLE_AT);
   Epilogue::load_table(args, table, first_column, threadIdx.x, CONSUMER_THREADS);
   sync_threads(TABLE_READY, CONSUMER_THREADS);
-  if (warp == 0 && elect_one()) prefetch_later_weights(args);
   if constexpr (RESIDENT) block.b.wait_until_full(0);
   // Stores come after the left operand, whose producer has waited; only the early loads need a wait of their own.
   if constexpr (FETCHES && FETCHES_EARLY) wait_for_inputs();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/codegen/formula_code.h"
 #include "cuda/tactics/fused_conv.h"
 
 namespace kiln::cuda {
@@ -17,6 +18,10 @@ BiasTable::BiasTable(const ConvStep& step, DataType operand, const Plan& plan)
     before_[axis] = classes(window.pads_begin[axis]);
     after_[axis] = classes(window.pads_end[axis]);
   }
+}
+
+bool BiasTable::is_halved() const {
+  return std::ranges::all_of(step_.stores, [&](const Store& store) { return takes_halved_sum(store.formula, plan_); });
 }
 
 void BiasTable::find_vectors() {
@@ -43,13 +48,14 @@ Tensor BiasTable::values(const std::vector<int64_t>& filters) const {
   const auto padded_filters = static_cast<int64_t>(filters.size());
   Tensor result(DataType::float32, {rows(), padded_filters});
   const int64_t height = step_.window.kernel[0], width = step_.window.kernel[1], channels = step_.weights.shape()[1];
+  const double share = is_halved() ? 0.5 : 1;
   std::vector<int64_t> tap_sums(shifts_ ? sizes.taps : 0);
   for (int64_t place = 0; place < padded_filters; ++place) {
     const int64_t filter = filters[place];
     if (filter < 0) continue;
     float* column = result.data<float>() + place;
     const double scale = step_.scale ? step_.scale.data<float>()[filter] : 1;
-    if (step_.scale) column[classes() * padded_filters] = static_cast<float>(scale);
+    if (step_.scale) column[classes() * padded_filters] = static_cast<float>(share * scale);
     for (int64_t i = 0; i < std::ssize(vectors_); ++i) {
       const View& view = vectors_[i];
       const int64_t channel = filter - first_filters_[i];
@@ -69,7 +75,7 @@ Tensor BiasTable::values(const std::vector<int64_t>& filters) const {
         for (int64_t x = across / after_[1]; x < width - across % after_[1]; ++x) inside += tap_sums[y * width + x];
       }
       const double shift = scale * static_cast<double>(inside * step_.input_zero);
-      column[each * padded_filters] = static_cast<float>(step_.bias.data<float>()[filter] - shift);
+      column[each * padded_filters] = static_cast<float>(share * (step_.bias.data<float>()[filter] - shift));
     }
   }
   return result;
@@ -78,6 +84,7 @@ Tensor BiasTable::values(const std::vector<int64_t>& filters) const {
 void BiasTable::add_to(KernelBuilder& kernel, const std::vector<int64_t>& filters) const {
   kernel.constants({{"BIAS_CLASSES", classes()},
                     {"SCALED", step_.scale ? 1 : 0},
+                    {"HALVED", is_halved() ? 1 : 0},
                     {"VECTORS", std::ssize(vectors_)},
                     {"BEFORE_Y", before_[0]},
                     {"AFTER_Y", after_[0]},

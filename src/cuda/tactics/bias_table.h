@@ -16,6 +16,8 @@ class BiasTable {
   int rows() const { return classes() + (step_.scale ? 1 : 0) + static_cast<int>(vectors_.size()); }
   /// The stores' operands that are constants by channel. Each has one of the last rows.
   const std::vector<View>& vectors() const { return vectors_; }
+  /// Whether biases and scales give half of each result.
+  bool is_halved() const;
   /// Adds args.table, with a column for each of `filters` (-1 for padding), and kernels/bias_class.cuh.
   void add_to(KernelBuilder& kernel, const std::vector<int64_t>& filters) const;
 

@@ -109,6 +109,7 @@ int TensorCoreConv::table_bytes(int block_filters) const {
 
 void TensorCoreConv::add_epilogue(int block_filters, int warp_filters, KernelBuilder& kernel, OnChip on_chip) {
   on_chip.vectors = biases_.vectors();
+  on_chip.halves_sums = biases_.is_halved();
   add_conv_geometry(step, kernel);
   if (context.plan.type(step.input) == DataType::float32) kernel.check_range();
   kernel.alias("Operand", device_type(operand));

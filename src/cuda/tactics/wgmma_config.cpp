@@ -168,7 +168,6 @@ LaunchShape WgmmaConfig::add_to(KernelBuilder& kernel, const WgmmaOperands& oper
                     {"INBOX_AT", memory.inbox_at},
                     {"BARRIERS_AT", memory.barriers_at}});
   kernel.size("tiles", grid.tiles);
-  kernel.later_weights();
   const int across = grid.multicast == Multicast::a ? 2 : 1, down = grid.multicast == Multicast::b ? 2 : 1;
   const int deep = grid.split * down;
   kernel.code(across * deep > 1 ? fmt::format("#define CLUSTER __cluster_dims__({}, 1, {})\n", across, deep)
