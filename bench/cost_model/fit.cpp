@@ -27,22 +27,14 @@ struct TimedTask {
   Vector cycles;
 };
 
-/// A chain's key without the steps that had been fused with its first and its last.
-std::string outer_steps(const std::string& key) {
-  static const std::regex form("(.*?)(?: then .*)? through (?:.* then )?(.*)");
-  return std::regex_replace(key, form, "$1 through $2");
-}
-
 void read_log(const char* file, const StepContext& context, double megahertz, std::vector<TimedTask>& timed) {
-  const std::regex form(R"(debug: (.*): ((?:wgmma|mma|stem|chain) .*) takes ([\d.]+) us)");
+  const std::regex form(R"(debug: (.*): ((?:wgmma|mma|stem) .*) takes ([\d.]+) us)");
   std::map<std::string, TimedTask> by_key;
-  const std::vector<Task> tasks = make_tasks(context);
-  for (const Task& task : tasks) by_key.emplace(task.key, TimedTask{task});
-  for (const MergedTask& chain : chained_tasks(tasks)) by_key.emplace(chain.task.key, TimedTask{chain.task});
+  for (const Task& task : make_tasks(context)) by_key.emplace(task.key, TimedTask{task});
   std::ifstream log(file);
   std::smatch match;
   for (std::string line; std::getline(log, line);) {
-    const auto found = std::regex_search(line, match, form) ? by_key.find(outer_steps(match[1])) : by_key.end();
+    const auto found = std::regex_search(line, match, form) ? by_key.find(match[1]) : by_key.end();
     if (found == by_key.end()) continue;
     found->second.names.push_back(match[2]);
     found->second.cycles.push_back(std::stod(match[3]) * megahertz);
@@ -98,17 +90,14 @@ void fit(std::span<char*> arguments) {
   }
 #define KILN_ADDRESS(name, value) &gpu.costs.name,
   const std::vector<double*> constants{KILN_COST_CONSTANTS(KILN_ADDRESS)};
-  if (getenv("ONLY"))
-    std::erase_if(constants, [&](double* c) {
-      return c < &gpu.costs.chain_launch || c > &gpu.costs.chain_picture_unit;
-      for (int round = 0; round <= 6; ++round) {
-        if (round > 0) improve(constants, timed);
-        const Vector errors = errors_of(timed);
-        fmt::print("// {} times, off by {:.1f}%\n", errors.size(),
-                   100 * std::sqrt(dot(errors, errors) / std::ssize(errors)));
-      }
+  for (int round = 0; round <= 4; ++round) {
+    if (round > 0) improve(constants, timed);
+    const Vector errors = errors_of(timed);
+    fmt::print("// {} times, off by {:.1f}%\n", errors.size(),
+               100 * std::sqrt(dot(errors, errors) / std::ssize(errors)));
+  }
 #define KILN_PRINT(name, value) fmt::print(".{} = {:.3g},\n", #name, gpu.costs.name);
-      KILN_COST_CONSTANTS(KILN_PRINT)
+  KILN_COST_CONSTANTS(KILN_PRINT)
 }
 
 }  // namespace
