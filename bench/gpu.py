@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""Makes the YOLO networks, checks Kiln's outputs, and times Kiln beside PyTorch and cuDNN on a GPU.
+"""Makes well-known networks, checks Kiln's outputs, and times Kiln beside PyTorch and cuDNN on a GPU.
 
     bench/gpu.py [NETWORK:BATCH[:int8][:fp32][:sm80]...] [--chart FILE.svg] [--kiln PATH]
 
 It prints a Markdown table of milliseconds a batch. The words after a batch add other engines of Kiln's.
 TensorRT gets a column where trtexec is on the PATH. Needs torch with CUDA, and onnx.
+The networks are those of networks.py and of modern_networks.py, which needs ultralytics, transformers or timm.
+`transformers` stands for nine rows of the latter.
 """
 
 import argparse
@@ -16,6 +18,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +27,18 @@ from chart import write_chart
 
 HERE = Path(__file__).resolve().parent
 ROWS = ["yolov5s:1", "yolov5s:32", "yolov8n:1", "yolov8n:32", "yolov7:1", "yolov7:32", "yolor_p6:1"]
+TRANSFORMERS = [
+    f"{name}:{batch}"
+    for name, batches in {
+        "rfdetr_s": (1, 16),
+        "vit_base_patch16_224": (1, 32),
+        "yolo12s": (1, 32),
+        "rtdetr_r18": (1, 16),
+        "dfine_s": (1,),
+    }.items()
+    for batch in batches
+]
+QUERIES = 300
 PEERS = {"eager_fp32": "PyTorch FP32", "compile": "torch.compile", "eager": "PyTorch", "cudnn": "Bare cuDNN"}
 
 
@@ -31,7 +46,7 @@ PEERS = {"eager_fp32": "PyTorch FP32", "compile": "torch.compile", "eager": "PyT
 class Variant:
     title: str
     precision: str
-    tolerance: float  # of the root mean square error, for boxes and for scores
+    tolerance: float  # of the root mean square error, for each output, and for a table's boxes and scores
     code_for: str = ""  # an older GPU's code, run through PTX
 
 
@@ -49,12 +64,18 @@ def shape_of(folder: Path) -> str:
 
 def is_right(folder: Path, variant: Variant) -> bool:
     """The batch's last picture, against PyTorch in FP32 on the CPU."""
-    tables = np.load(next((folder / "out").iterdir()), mmap_mode="r")[-1], np.load(folder / "last_output.npy")
-    ours, expected = (table if table.shape[0] > table.shape[1] else table.T for table in tables)
-    for name, columns in (("boxes", np.s_[:, :4]), ("scores", np.s_[:, 4:])):
-        error = np.linalg.norm(ours[columns] - expected[columns]) / np.linalg.norm(expected[columns])
-        if not error <= variant.tolerance:
-            print(f"error: {folder.name}, {variant.title}: the {name} are off by {error:.2g}", file=sys.stderr)
+    files = sorted((folder / "out").iterdir())
+    for file, expected in zip(files, np.load(folder / "last_outputs.npz").values(), strict=True):
+        ours, tolerance = np.load(file, mmap_mode="r")[-1], variant.tolerance
+        parts = [(ours, expected)]
+        if len(expected) == QUERIES:  # with random weights, rounding changes which queries are chosen, and their order
+            parts, tolerance = [(np.sort(ours, 0), np.sort(expected, 0))], max(tolerance, 0.1)
+        elif expected.ndim == 2:
+            ours, table = (each if each.shape[0] > each.shape[1] else each.T for each in (ours, expected))
+            parts = [(ours[:, :4], table[:, :4]), (ours[:, 4:], table[:, 4:])]
+        error = max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in parts)
+        if not error <= tolerance:
+            print(f"error: {folder.name}, {variant.title}: {file.stem} is off by {error:.2g}", file=sys.stderr)
             return False
     return True
 
@@ -70,7 +91,9 @@ def time_kiln(command: Path, folder: Path, variant: Variant) -> float:
         (folder / "samples").mkdir()
         np.save(folder / "samples" / "first.npy", np.load(folder / "images.npy", mmap_mode="r")[:1])
         options += ["--calibrate", str(folder / "samples")]
+    start = time.perf_counter()
     kiln("build", folder / "model.onnx", "-o", engine, *options)
+    print(f"{folder.name}, {variant.title}: built in {time.perf_counter() - start:.0f} s", file=sys.stderr)
     kiln("run", engine, "--input", folder / "images.npy", "--output-dir", folder / "out")
     if not is_right(folder, variant):
         return math.nan
@@ -94,7 +117,7 @@ def start_peers(row: str, folder: Path) -> subprocess.Popen[str]:
 
 
 def time_row(folder: Path, peers: subprocess.Popen[str], variants: list[str], kiln: Path) -> dict[str, float]:
-    times = {PEERS[peer]: time for peer, time in json.loads(peers.communicate("go\n")[0]).items()}
+    times = {PEERS[peer]: ms for peer, ms in json.loads(peers.communicate("go\n")[0]).items()}
     if shutil.which("trtexec"):
         times["trtexec"] = time_trtexec(folder)
     return times | {VARIANTS[name].title: time_kiln(kiln, folder, VARIANTS[name]) for name in ["fp16", *variants]}
@@ -114,6 +137,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     parser.add_argument("--kiln", type=Path, default=HERE.parent / "kiln", help="the command to time")
     options = parser.parse_args()
+    options.rows = [row for word in options.rows for row in (TRANSFORMERS if word == "transformers" else [word])]
     for row in options.rows:
         if not re.fullmatch(r"\w+:\d+(:int8|:fp32|:sm80)*", row):
             parser.error(f"{row} is no row; one is yolov5s:32:int8")
@@ -133,7 +157,7 @@ def main() -> None:
     print_table(table)
     if options.chart:
         write_chart(options.chart, table, ["Kiln", "trtexec", "Bare cuDNN", "torch.compile", "PyTorch"])
-    sys.exit(any(math.isnan(time) for times in table.values() for time in times.values()))
+    sys.exit(any(math.isnan(ms) for times in table.values() for ms in times.values()))
 
 
 if __name__ == "__main__":

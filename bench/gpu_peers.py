@@ -13,6 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import modern_networks
 import networks
 import numpy as np
 import torch
@@ -83,14 +84,34 @@ def channels_last_halves(network: networks.Net) -> networks.Net:
     return halves
 
 
-@torch.no_grad()
-def main(name: str, batch: int, folder: Path, with_floats: bool) -> None:
-    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32, config.freezing = True, False, True
+def save_sample(network: networks.Net | modern_networks.Outputs, batch: int, folder: Path) -> Tensor:
+    """Writes random pictures, and the network's outputs for the last."""
+    images = torch.rand(batch, 3, network.size, network.size)
+    outputs = network(images[-1:])
+    np.save(folder / "images.npy", images.numpy())
+    np.savez(
+        folder / "last_outputs.npz",
+        *[each[0].numpy() for each in (outputs if isinstance(outputs, tuple) else [outputs])],
+    )
+    return images
+
+
+def time_modern(name: str, batch: int, folder: Path) -> dict[str, float]:
+    network = modern_networks.make(name)
+    images = save_sample(network, batch, folder)
+    torch.onnx.export(network, (images,), folder / "model.onnx", input_names=["images"], opset_version=17, dynamo=False)
+    network.expect_batch(batch)
+    halves = network.half().cuda().to(memory_format=torch.channels_last)
+    images = images.half().cuda().contiguous(memory_format=torch.channels_last)
+    whole = torch.export.export(halves, (images,)).module()  # one graph, with no copy from the host
+    compiled = torch.compile(whole, backend=compile_and_wait)
+    return {"compile": milliseconds(lambda: compiled(images))}
+
+
+def time_yolo(name: str, batch: int, folder: Path, with_floats: bool) -> dict[str, float]:
     network = networks.make(name)
     networks.export(network, batch, folder / "model.onnx")
-    images = torch.rand(batch, 3, network.size, network.size)
-    np.save(folder / "images.npy", images.numpy())
-    np.save(folder / "last_output.npy", network(images[-1:])[0].numpy())
+    images = save_sample(network, batch, folder)
 
     network, images = network.cuda(), images.cuda()
     halves, half_images = channels_last_halves(network), images.half().contiguous(memory_format=torch.channels_last)
@@ -101,7 +122,14 @@ def main(name: str, batch: int, folder: Path, with_floats: bool) -> None:
     times["cudnn"] = milliseconds(convolutions.replay)
     if with_floats:
         times["eager_fp32"] = milliseconds(lambda: network(images))
-    print(json.dumps(times))
+    return times
+
+
+@torch.no_grad()
+def main(name: str, batch: int, folder: Path, with_floats: bool) -> None:
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32, config.freezing = True, False, True
+    is_yolo = name in networks.NETWORKS
+    print(json.dumps(time_yolo(name, batch, folder, with_floats) if is_yolo else time_modern(name, batch, folder)))
 
 
 if __name__ == "__main__":

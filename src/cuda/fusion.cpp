@@ -163,8 +163,13 @@ void fuse_and_tune(std::vector<Task>& tasks, const CompileOptions& options, Shar
   const bool is_timed = Fuser(tasks, options, shared).run(options.effort, is_first);
   if (is_timed) tune_in_graph(tasks, shared, options.effort);
   if (is_timed || is_first) record_chains(tasks, shared.choices);
-  for (const Task& task : tasks) {
+  const auto keep = [&](const Task& task) {
     for (const LaunchSpec& each : task.chosen.launches) needed.insert(*shared.kernels.find(each.launch.kernel));
+  };
+  for (const Task& task : tasks) {
+    keep(task);
+    // A shape between two tuned ones may mix their choices, and so need a chain's parts.
+    if (task.context.as_chain && task.context.dynamic) std::ranges::for_each(task.parts, keep);
   }
   shared.kernels = std::move(needed);
 }

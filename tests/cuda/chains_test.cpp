@@ -50,7 +50,7 @@ std::vector<ChainCase> chain_cases() {
     return {net.conv(apart(net, net.conv(net.relu(net.conv(wide, 48, 5, 2, 48)), 24)), 8)};
   };
   const auto uneven_windows = [](Net& net, ValueId x) -> Net::Values {
-    const Window strided{{3, 2}, {2, 2}, {1, 1}, {0, 1}, {1, 0}}, column{{5, 1}, {1, 1}, {1, 1}, {3, 0}, {1, 0}};
+    const Window strided{{3, 2}, {2, 2}, {1, 1}, {0, 1}, {2, 0}}, column{{5, 1}, {1, 1}, {1, 1}, {3, 0}, {1, 0}};
     const ValueId first = net.relu(net.conv(apart(net, net.layer(x, 24)), 16, strided));
     return {net.conv(apart(net, net.conv(net.relu(net.conv(first, 16, square_window(3, 1, 2))), 16, column)), 8)};
   };

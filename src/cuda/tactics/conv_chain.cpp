@@ -276,6 +276,10 @@ Declined ConvChain::find_scales() {
       int& scale = tensor.producer >= 0 ? layers[tensor.producer].scale : tensor_scales[part.tensor];
       const int wanted = layer.scale * (tensor.producer >= 0 ? tensor.strides[0] : 1);
       if (scale != 0 && scale != wanted) return uneven;
+      // A window that may leave a row or column unread does so only at some of a dynamic engine's sizes.
+      for (int axis = 0; axis < 2 && tensor.producer >= 0 && layer.conv->context.dynamic; ++axis) {
+        if (layer.window.pads_begin[axis] + layer.window.pads_end[axis] < layer.reach(axis)) return uneven;
+      }
       scale = wanted;
     }
   }
