@@ -36,6 +36,7 @@ Timing time_with_some_objects(const Engine& engine, const DetectorTraits& traits
 
 void report(const char* model, const std::vector<Frame>& frames) {
   BuildOptions build = options_for_batch(model, std::ssize(frames));
+  build.effort = 0;  // so that both engines have the same kernels
   const Engine engine = Engine::open(model, build);
   const DetectorTraits traits = Detector(engine).traits();
   const Timing whole = time_with_some_objects(engine, {}, frames);
