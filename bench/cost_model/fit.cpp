@@ -27,14 +27,22 @@ struct TimedTask {
   Vector cycles;
 };
 
+/// A chain's key without the steps that had been fused with its first and its last.
+std::string outer_steps(const std::string& key) {
+  static const std::regex form("(.*?)(?: then .*)? through (?:.* then )?(.*)");
+  return std::regex_replace(key, form, "$1 through $2");
+}
+
 void read_log(const char* file, const StepContext& context, double megahertz, std::vector<TimedTask>& timed) {
-  const std::regex form(R"(debug: (.*): ((?:wgmma|mma|stem) .*) takes ([\d.]+) us)");
+  const std::regex form(R"(debug: (.*): ((?:wgmma|mma|stem|chain) .*) takes ([\d.]+) us)");
   std::map<std::string, TimedTask> by_key;
-  for (const Task& task : make_tasks(context)) by_key.emplace(task.key, TimedTask{task});
+  const std::vector<Task> tasks = make_tasks(context);
+  for (const Task& task : tasks) by_key.emplace(task.key, TimedTask{task});
+  for (const MergedTask& chain : chained_tasks(tasks)) by_key.emplace(chain.task.key, TimedTask{chain.task});
   std::ifstream log(file);
   std::smatch match;
   for (std::string line; std::getline(log, line);) {
-    const auto found = std::regex_search(line, match, form) ? by_key.find(match[1]) : by_key.end();
+    const auto found = std::regex_search(line, match, form) ? by_key.find(outer_steps(match[1])) : by_key.end();
     if (found == by_key.end()) continue;
     found->second.names.push_back(match[2]);
     found->second.cycles.push_back(std::stod(match[3]) * megahertz);
