@@ -98,7 +98,7 @@ void fit(std::span<char*> arguments) {
   }
 #define KILN_ADDRESS(name, value) &gpu.costs.name,
   const std::vector<double*> constants{KILN_COST_CONSTANTS(KILN_ADDRESS)};
-  for (int round = 0; round <= 4; ++round) {
+  for (int round = 0; round <= 6; ++round) {
     if (round > 0) improve(constants, timed);
     const Vector errors = errors_of(timed);
     fmt::print("// {} times, off by {:.1f}%\n", errors.size(),

@@ -69,7 +69,8 @@ struct Sighting {
 bool is_same_object(const Sighting& kept, const Sighting& next, const DetectorOptions& options) {
   const Detection &a = *kept.object, &b = *next.object;
   if (kept.tile == next.tile || (!options.class_agnostic && a.class_index != b.class_index)) return false;
-  const OrderedBox first(std::array{a.x1, a.y1, a.x2, a.y2}.data()), second(std::array{b.x1, b.y1, b.x2, b.y2}.data());
+  const std::array corners{a.x1, a.y1, a.x2, a.y2, b.x1, b.y1, b.x2, b.y2};
+  const OrderedBox first(corners.data()), second(corners.data() + 4);
   const float iou = overlap(first, second);
   const float shared = iou / (1 + iou) * (first.area(0) + second.area(0));
   if (next.is_cut && 2 * shared > second.area(0)) return true;

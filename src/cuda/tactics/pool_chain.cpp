@@ -57,7 +57,7 @@ std::optional<PoolChain> chain_of(const Group& group, const Plan& plan) {
   return chain;
 }
 
-struct ChainConfig {
+struct PoolChainConfig {
   int lanes;  ///< packs of each pixel that a block takes
   int cells;  ///< packs that a thread takes
   bool by_rows = false;
@@ -70,7 +70,7 @@ struct ChainConfig {
 };
 
 struct ChainTiling {
-  ChainTiling(const PoolChain& chain, const ChainConfig& config, const Plan& plan) {
+  ChainTiling(const PoolChain& chain, const PoolChainConfig& config, const Plan& plan) {
     const Shape& shape = chain.input.shape;
     const int64_t reach = chain.radii.back();
     pack = pack_bytes / static_cast<int64_t>(size_of(plan.type(chain.input)));
@@ -92,7 +92,7 @@ struct ChainTiling {
   int64_t channel_blocks, column_tiles, row_tiles, blocks, cells;
 };
 
-LaunchSpec make_chain(const PoolChain& chain, const ChainConfig& config, const StepContext& context) {
+LaunchSpec make_chain(const PoolChain& chain, const PoolChainConfig& config, const StepContext& context) {
   KernelBuilder kernel(context);
   const auto& [input, radii, outputs] = chain;
   const ChainTiling tiling(chain, config, context.plan);
@@ -129,7 +129,7 @@ LaunchSpec make_chain(const PoolChain& chain, const ChainConfig& config, const S
 }
 
 /// Shared memory moves 128 bytes a cycle, and global memory a 32-byte sector, with one more cycle for each line.
-double estimated_cycles(const ChainTiling& tiling, const Shape& radii, const ChainConfig& config, const Gpu& gpu) {
+double estimated_cycles(const ChainTiling& tiling, const Shape& radii, const PoolChainConfig& config, const Gpu& gpu) {
   const auto levels = std::ssize(radii);
   const int64_t in_shared = tiling.cells * pack_bytes * (4 * radii.back() + 2 * levels) / 128;
   const int64_t sectors = tiling.cells / config.lanes * (1 + ceil_div(pack_bytes * config.lanes, 32));
@@ -146,7 +146,7 @@ Declined offer_pool_chain(const Group& group, const StepContext& context, Candid
   if (!chain) return "a chain of pools takes only further square maxima of its own tensors";
   const Shape& radii = chain->radii;
   if (radii.back() > longest_reach) return fmt::format("a chain of pools reaches {} pixels at most", longest_reach);
-  for (const ChainConfig config : {ChainConfig{1, 1}, {2, 2}, {4, 2}, {4, 1, true}, {8, 1, true}}) {
+  for (const PoolChainConfig config : {PoolChainConfig{1, 1}, {2, 2}, {4, 2}, {4, 1, true}, {8, 1, true}}) {
     const bool fits =
         config.side() - 2 * radii.back() >= smallest_chain_tile &&
         config.copies(radii) * config.threads() * config.cells * pack_bytes <= context.gpu.shared_per_block;
