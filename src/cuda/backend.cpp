@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cuda/assemble.h"
 #include "cuda/executable.h"
+#include "cuda/fp8_products.h"
 #include "cuda/fusion.h"
 #include "cuda/planned_gpu.h"
 #include "cuda/runner.h"
@@ -70,9 +71,10 @@ class CudaBackend final : public Backend {
     return traits;
   }
 
-  ExecutablePtr compile(const Plan& plan, const CompileOptions& options) override {
+  ExecutablePtr compile(const Plan& given, const CompileOptions& options) override {
     const std::lock_guard lock(mutex_);
     if (shared_.target.sm == 0) choose_code();
+    const Plan plan = with_fp8_products(given, shared_.gpu, options_.dynamic);
     std::optional<DeviceScope> scope;
     if (shared_.device != nullptr) scope.emplace(*shared_.device);
     const bool tunes = scope && options.effort > 0;

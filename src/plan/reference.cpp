@@ -82,8 +82,13 @@ void run_stores(const Memory& memory, const std::vector<Store>& stores, const Te
 
 void run_conv(const Memory& memory, const ConvStep& conv) {
   std::vector<Tensor> inputs = {memory.read(transposed(conv.input, {0, 3, 1, 2})), conv.weights, conv.bias};
-  if (conv.scale) inputs.push_back(conv.scale);
-  const Op op = conv.scale ? Op(Int8Conv{conv.window, conv.groups, conv.input_zero}) : Conv{conv.window, conv.groups};
+  const bool is_int8 = conv.weights.type() == DataType::int8;
+  if (is_int8) inputs.push_back(conv.scale);
+  if (is_float8(conv.operand)) {
+    const Tensor scales = Op(Reshape{{conv.scale.count(), 1, 1, 1}}).eval({&conv.scale, 1})[0];
+    inputs[1] = Op(Elementwise{{.op = ScalarOp::mul}}).eval(std::vector{conv.weights, scales})[0];
+  }
+  const Op op = is_int8 ? Op(Int8Conv{conv.window, conv.groups, conv.input_zero}) : Conv{conv.window, conv.groups};
   const Tensor result = op.eval(inputs)[0];
   run_stores(memory, conv.stores, result, transposed(dense_view(0, result.shape()), {0, 2, 3, 1}));
 }

@@ -30,7 +30,8 @@ std::string disagreement(const Task& task, const Implementation& implementation,
   const Plan& plan = task.context.plan;
   for (const View& view : task.group.access.writes) {
     const DataType type = plan.type(view);
-    const bool is_coarse = type == DataType::float16 || implementation.precision == "fp16";
+    const bool is_coarse =
+        type == DataType::float16 || implementation.precision == "fp16" || implementation.precision == "fp8";
     const Tensor wanted = read_view(view, type, expected.base(view.buffer));
     std::string difference = synthetic::mismatch(read_view(view, type, got.base(view.buffer)), wanted,
                                                  is_coarse ? synthetic::half_tolerance : synthetic::float_tolerance);

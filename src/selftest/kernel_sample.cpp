@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "cuda/fp8_products.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
 #include "selftest/candidate_check.h"
@@ -38,7 +39,11 @@ KernelSample::KernelSample(const cuda::Gpu& gpu, const std::vector<Problem>& pro
     : gpus_(guises_of(gpu)) {
   for (const Problem& problem : problems) {
     const Graph graph = optimize(problem.graph);
-    for (const bool half : {true, false}) plans_.push_back({&problem, make_plan(graph, checked_traits(half, !half))});
+    for (const bool half : {true, false}) {
+      // As for a dynamic engine, so that the problems need not be large enough for FP8 to pay.
+      plans_.push_back(
+          {&problem, cuda::with_fp8_products(make_plan(graph, checked_traits(half, !half)), gpus_[0], true)});
+    }
   }
   for (const cuda::Gpu& guise : gpus_) add_families(guise, count);
 }

@@ -15,6 +15,7 @@
 #include "ops/resample.h"
 #include "ops/roi_align.h"
 #include "ops/scatter.h"
+#include "synthetic/fp8_layer.h"
 #include "synthetic/yolo_blocks.h"
 
 namespace kiln::selftest {
@@ -62,6 +63,8 @@ Values int8_layers(Net& net) {
   x = layer(layer(x, 32, square_window(3), 32), 144, square_window(1));
   return {net.int8_conv(x, 19, square_window(3, 2))};
 }
+
+Values fp8_layer(Net& net) { return {synthetic::fp8_conv(net, net.input({1, 128, 9, 11}), 104, square_window(3))}; }
 
 Values transformer_layer(Net& net) {
   const ValueId stream = net.linear(net.input({2, 150, 16}), 128);
@@ -140,6 +143,7 @@ std::vector<Problem> problems(const uint8_t* pixels) {
                                    {"upsampled layers", upsampled_layers},
                                    {"separable layers", separable_layers},
                                    {"INT8 layers", int8_layers},
+                                   {"FP8 layer", fp8_layer},
                                    {"transformer layer", transformer_layer},
                                    {"sampling", sampling},
                                    {"rows and indices", rows_and_indices},

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "cuda/fp8_products.h"
 #include "cuda/planned_gpu.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
@@ -55,7 +56,8 @@ size_t check_every_candidate(const Graph& graph, const CandidateCheck& check) {
   const DeviceScope scope(device);
   const auto [gpu, target] = planned_gpu(device.gpu, true, 0);
 
-  const Plan plan = make_plan(optimize(graph), selftest::checked_traits(check.half, check.dynamic));
+  const Plan plan =
+      with_fp8_products(make_plan(optimize(graph), selftest::checked_traits(check.half, check.dynamic)), gpu, true);
   const StepContext context{plan, gpu, check.dynamic};
   std::vector<Task> tasks = check.chains > 0 ? longest_chains(context, check.chains) : selftest::claimed_tasks(context);
 

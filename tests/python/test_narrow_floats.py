@@ -73,6 +73,36 @@ def test_fp8_quantizers(prefix, tmp_path):
     assert engine["precision"] != "int8" and all(layer["tactic"] != "reference" for layer in engine["layers"])
 
 
+def fp8_block(rows, width=512):
+    """Linear layers behind a map, another linear layer and a LayerNorm, with an input and the exact results."""
+    x = noise(rows, width)
+    constants, body, results = {"z": np.zeros((), E4M3), "g": np.ones(width, np.float32)}, "", []
+    value = x.astype(float)
+    for i, (source, step) in enumerate([("x", 0.006), ("r", 0.002), ("n", 0.02)]):
+        w = noise(width, width, seed=i + 1) / width**0.5
+        w[:, 3] = 0
+        # The largest level differs from filter to filter.
+        scales = np.float32((np.abs(w).max(0) + 1e-6) / np.linspace(3, 448, width))
+        levels = (w / scales).astype(E4M3)
+        constants |= {f"w{i}": levels, f"c{i}": scales, f"s{i}": step}
+        body += f"""q{i} = QuantizeLinear({source}, s{i}, z)  d{i} = DequantizeLinear(q{i}, s{i}, z)
+            v{i} = DequantizeLinear<axis=1>(w{i}, c{i})  y{i} = MatMul(d{i}, v{i})  """
+        body += ["r = Relu(y0) ", "n = LayerNormalization(y1, g) ", ""][i]
+        quantized = np.clip(np.float32(value) / np.float32(step), -448, 448).astype(E4M3).astype(float) * step
+        results.append(y := quantized @ (levels.astype(float) * scales))
+        value = np.maximum(y, 0) if i == 0 else (y - y.mean(1, keepdims=True)) / np.sqrt(y.var(1, keepdims=True) + 1e-5)
+    shape = f"float[{rows},{width}]"
+    return model_of(21, f"({shape} x) => ({shape} y0, {shape} y2) {{ {body} }}", **constants), x, results[::2]
+
+
+def test_large_fp8_layers(tmp_path):
+    model, x, (first, last) = fp8_block(40)
+    got = run_model(saved(model, tmp_path), {"x": x}, "--device", DEVICE, "--effort", 0)
+    np.testing.assert_allclose(got[0], first, atol=2e-3 * np.abs(first).max())
+    # A sum that is near a tie may round to the other level.
+    assert np.linalg.norm(got[1] - last) < 0.03 * np.linalg.norm(last)
+
+
 @pytest.mark.parametrize("size", [1e-15, 1e15])
 def test_bfloat16_keeps_its_range(size, tmp_path):
     w, x = (noise(32, 16, seed=1) * size).astype(BF16), (noise(5, 32) * size).astype(BF16)

@@ -23,7 +23,8 @@ std::string_view device_type(DataType type) {
     case DataType::float16: return "Half";
     case DataType::float64: return "double";
     case DataType::bfloat16: return "BFloat16";
-    case DataType::float8e4m3fn: case DataType::float8e4m3fnuz: case DataType::float8e5m2: case DataType::float8e5m2fnuz:  // only moved
+    case DataType::float8e4m3fn: return "E4m3";
+    case DataType::float8e4m3fnuz: case DataType::float8e5m2: case DataType::float8e5m2fnuz:  // only moved
     case DataType::uint8: return "uint8_t";
     case DataType::int8: return "int8_t";
     case DataType::int16: return "int16_t";

@@ -16,8 +16,10 @@ std::string wgmma_function(int columns, const WgmmaOperands& operands) {
                                        : fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5);
   const std::string instruction =
       int8 ? fmt::format("m64n{}k32.s32.s8.s8 {{{}}}, {}, %{}, p", columns, sums, left, count)
-           : fmt::format("m64n{}k16.f32.f16.f16 {{{}}}, {}, %{}, p, 1, 1{}, {:d}", columns, sums, left, count,
-                         from_memory ? fmt::format(", {:d}", operands.a_transposed) : "", operands.b_transposed);
+      : operands.e4m3
+          ? fmt::format("m64n{}k32.f32.e4m3.e4m3 {{{}}}, {}, %{}, p, 1, 1", columns, sums, left, count)
+          : fmt::format("m64n{}k16.f32.f16.f16 {{{}}}, {}, %{}, p, 1, 1{}, {:d}", columns, sums, left, count,
+                        from_memory ? fmt::format(", {:d}", operands.a_transposed) : "", operands.b_transposed);
   return fmt::format(
       "DEVICE void wgmma(Accumulator (&d)[{}], {}, uint64_t b, int adds) {{\n"
       "  asm volatile(\"{{.reg .pred p; setp.ne.b32 p, %{}, 0; wgmma.mma_async.sync.aligned.{};}}\""

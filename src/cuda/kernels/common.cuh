@@ -22,6 +22,9 @@ struct BFloat16 {
   uint16_t bits;
 };
 
+// FP8. It is moved as a byte, and from sm_89 on a float can be stored as one.
+enum E4m3 : uint8_t {};
+
 struct alignas(64) TensorMap {
   char opaque[128];
 };
@@ -105,6 +108,12 @@ DEVICE float widen(BFloat16 value) { return __uint_as_float(uint32_t(value.bits)
 template <class T>
 using Wide = decltype(widen(T()));
 
+DEVICE uint16_t two_e4m3(float low, float high) {
+  uint16_t pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
+  return pair;
+}
+
 // A computed value as it is stored.
 template <class T, class Value>
 DEVICE T narrow(Value value) {
@@ -115,6 +124,8 @@ DEVICE T narrow(Value value) {
   } else if constexpr (is_same<T, BFloat16>) {
     const uint32_t bits = __float_as_uint(float(value));
     return T{uint16_t(value != value ? 0x7fffu : (bits + 0x7fffu + (bits >> 16 & 1)) >> 16)};
+  } else if constexpr (is_same<T, E4m3> && is_same<Value, float>) {
+    return T(uint8_t(two_e4m3(value, 0.f)));
   } else {
     return T(value);
   }
@@ -190,6 +201,8 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack<T, N, true> {
         words[w] = two_halves(v[0], v[1]);
       } else if constexpr (is_same<T, BFloat16>) {
         words[w] = narrow<T>(v[0]).bits | uint32_t(narrow<T>(v[1]).bits) << 16;
+      } else if constexpr (is_same<T, E4m3> && is_same<Value, float>) {
+        words[w] = __byte_perm(two_e4m3(v[0], v[1]), two_e4m3(v[2], v[3]), 0x5410);
 #if __CUDA_ARCH__ >= 860
       } else if constexpr (is_same<Value, NearByte>) {
         asm("{.reg .b32 a, b, c, d; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3;"

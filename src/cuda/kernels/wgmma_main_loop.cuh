@@ -57,6 +57,25 @@ DEVICE void copy_b(const Args& args, const Block& block);
 // Where the results of an M tile's row belong.
 DEVICE Position row_position(const Args& args, int m_tile, int row);
 
+#ifdef PROMOTES
+// FP8 products are summed with only about 14 bits, so each row's sum, of 128 at most, is added to the rest in FP32.
+template <int DEPTH, class Product>
+DEVICE void add_promoted(float (&sums)[ACCUMULATORS], Product product) {
+  float partial[ACCUMULATORS];
+  wgmma_fence();
+#pragma unroll
+  for (int k = 0; k < DEPTH; k += 32) product(partial, k);
+  wgmma_commit();
+  wgmma_wait<0>();
+#pragma unroll
+  for (int i = 0; i < ACCUMULATORS; ++i) {
+    pin(partial[i]);
+    sums[i] += partial[i];
+    pin(sums[i]);
+  }
+}
+#endif
+
 // `round` counts the block's tiles. Calls `issued` once the last product is under way.
 template <class Issued>
 DEVICE void multiply(const Args& args, const Block& block, int round, int warpgroup,
@@ -66,14 +85,18 @@ DEVICE void multiply(const Args& args, const Block& block, int round, int warpgr
 #ifdef NORMALIZES
   RowDeviations deviations[M_TILES];
 #endif
+#ifdef PROMOTES
+#pragma unroll
+  for (int i = 0; i < M_TILES * ACCUMULATORS; ++i) sums[i / ACCUMULATORS][i % ACCUMULATORS] = 0;
+#else
   const auto release_last_step = [&] {
     block.a.release(turn - 1);
     if constexpr (!RESIDENT) block.b.release(turn * STEP_STAGES - 1);
   };
+#endif
   const auto take_step = [&](int step, auto row_bytes, auto depth) {
     constexpr int ROW = decltype(row_bytes)::value;
     const DescriptorA a(block.a.slot(turn) + warpgroup * M_TILES * M_TILE_BYTES);
-    const bool continues = step != block.first_step;
 #pragma unroll
     for (int stage = 0; stage < STEP_STAGES; ++stage) {
       const uint32_t b_turn = turn * STEP_STAGES + stage;
@@ -81,6 +104,21 @@ DEVICE void multiply(const Args& args, const Block& block, int round, int warpgr
                                         : block.b.slot(b_turn));
       if constexpr (!RESIDENT) block.b.wait_until_full(b_turn);
       if (stage == 0) block.a.wait_until_full(turn);
+#ifdef PROMOTES
+#pragma unroll
+      for (int tap = 0; tap < STAGE_TAPS; ++tap) {
+#pragma unroll
+        for (int m_tile = 0; m_tile < M_TILES; ++m_tile) {
+          add_promoted<decltype(depth)::value>(sums[m_tile], [&](float(&partial)[ACCUMULATORS], int k) {
+            wgmma(partial, a.at(m_tile * M_TILE_BYTES + tap_offset(stage * STAGE_TAPS + tap), k),
+                  b.at(tap * BLOCK_COLUMNS * ROW, k), k > 0);
+          });
+        }
+      }
+      if constexpr (!RESIDENT) block.b.release(b_turn);
+      if (stage == STEP_STAGES - 1) block.a.release(turn);
+#else
+      const bool continues = step != block.first_step;
       wgmma_fence();
 #pragma unroll
       for (int tap = 0; tap < STAGE_TAPS; ++tap) {
@@ -97,6 +135,7 @@ DEVICE void multiply(const Args& args, const Block& block, int round, int warpgr
       wgmma_wait<1>();
       if (stage > 0) block.b.release(b_turn - 1);
       if (stage == 0 && continues) release_last_step();
+#endif
     }
 #ifdef NORMALIZES
 #pragma unroll
@@ -117,10 +156,12 @@ DEVICE void multiply(const Args& args, const Block& block, int round, int warpgr
     for (; step < block.end_step; ++step) take_step(step, Int<TAIL_ROW_BYTES>{}, Int<TAIL_DEPTH>{});
   }
   issued();
+#ifndef PROMOTES
   wgmma_wait<0>();
 #pragma unroll
   for (int i = 0; i < M_TILES * ACCUMULATORS; ++i) pin(sums[i / ACCUMULATORS][i % ACCUMULATORS]);
   release_last_step();
+#endif
 #ifdef NORMALIZES
 #pragma unroll
   for (int m_tile = 0; m_tile < M_TILES; ++m_tile) deviations[m_tile].divide(args.epsilon, sums[m_tile]);

@@ -96,6 +96,7 @@ Declined ConvChain::take(const Group& group, const StepContext& context) {
 
 Declined ConvChain::add_layer(const ConvStep& step, bool pools, const Group& group, const StepContext& context) {
   constexpr int64_t most_reach = 8;
+  if (is_float8(step.operand)) return "a chain has no FP8 products";
   Layer& layer =
       layers.emplace_back(Layer{.step = step, .in_groups = step.groups > 1, .pools = pools, .window = step.window});
   const int64_t channels = step.input.shape[3], unit = 16 / static_cast<int64_t>(size_of(step.operand));

@@ -1,6 +1,8 @@
 #include "cuda/tactics/packed_weights.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "base/tensor.h"
@@ -13,6 +15,19 @@ int filter_of_column(int column, int warp_filters) {
   const int span = column / 32 * 32, lane_channels = std::min(warp_filters - span, 32) / 4;
   return span + column % 8 / 2 * lane_channels + column % 32 / 8 * 2 + column % 2;
 }
+
+/// The code of a number that E4M3 holds. Float8 would round it first, which takes many times as long.
+struct ExactE4m3 {
+  uint8_t bits;
+
+  explicit ExactE4m3(float level) {
+    constexpr uint32_t bias_difference = (127 - 7) << 3;
+    const float size = std::abs(level);
+    const uint32_t code =
+        size < 0x1p-6F ? static_cast<uint32_t>(size * 0x1p9F) : (std::bit_cast<uint32_t>(size) >> 20) - bias_difference;
+    bits = static_cast<uint8_t>(level < 0 ? code | 0x80U : code);
+  }
+};
 
 template <class Operand, class Weight>
 Blob pack_weights(const Tensor& weights, const WeightLayout& layout, int64_t bytes) {
@@ -61,6 +76,7 @@ Constant packed_weights(const Tensor& weights, const Digest& digest, WeightLayou
     bytes += static_cast<int64_t>(row.sources.size() * layout.filters.size() * size_of(layout.operand));
   }
   const auto pack = layout.operand == DataType::int8   ? pack_weights<int8_t, int8_t>
+                    : is_float8(layout.operand)        ? pack_weights<ExactE4m3, float>
                     : weights.type() == DataType::int8 ? pack_weights<Half, int8_t>
                                                        : pack_weights<Half, float>;
   return {digest_of(key.take()), bytes, [=, layout = std::move(layout)] { return pack(weights, layout, bytes); }, true};

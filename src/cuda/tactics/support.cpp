@@ -7,6 +7,7 @@ namespace kiln::cuda {
 std::string precision_of(const Plan& plan, const View& view) {
   const DataType type = plan.type(view);
   if (type == DataType::int8 || type == DataType::uint8) return "int8";
+  if (is_float8(type)) return "fp8";
   return type == DataType::float16 ? "fp16" : "fp32";
 }
 

@@ -28,6 +28,7 @@ void note(Offers& offers, Declined reason) {
 void offer_convolution(const Group& group, const StepContext& context, Offers& offers) {
   FusedConv fused{std::get<ConvStep>(context.plan.steps[group.steps[0]].work)};
   if (const Declined reason = fused.take_rest(group, context.plan); !reason.empty()) return note(offers, reason);
+  if (is_float8(fused.step.operand)) return note(offers, offer_wgmma_conv(fused, context, offers.candidates));
   int preference = 0;
   for (const auto tactic : {offer_stem_conv, offer_wgmma_conv, offer_mma_conv, offer_plain_conv}) {
     const size_t first = offers.candidates.size();

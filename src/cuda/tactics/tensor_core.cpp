@@ -36,7 +36,8 @@ Declined TensorCoreConv::operand_obstacle(const FusedConv& fused, const StepCont
   const DataType input = context.plan.type(step.input);
   const bool is_half = step.operand == DataType::float16 && is_float(input);
   if (step.groups != 1) return "tensor cores take no convolution in groups";
-  if (!is_half && input != DataType::int8) return "tensor cores multiply only FP16 and INT8";
+  if (!is_half && input != DataType::int8 && !is_float8(step.operand))
+    return "tensor cores multiply only FP16, FP8 and INT8";
   if (ConvSizes(step).pixels() > most_pixels) return "it has too many pixels";
   // What is wanted by name has passed this test at another shape.
   if (is_half && context.wanted.empty() && !fits_half(step.weights)) return "its weights are too large for FP16";

@@ -25,10 +25,10 @@ class TensorCoreConv : public TileEpilogue {
   const FusedConv fused;
   const ConvStep& step;
   const ConvSizes sizes;
-  const DataType operand;  ///< what is multiplied: float16 or int8
+  const DataType operand;  ///< what is multiplied: float16, int8 or float8e4m3fn
 
   int operand_bytes() const { return static_cast<int>(size_of(operand)); }
-  std::string precision() const { return step.scale ? "int8" : "fp16"; }
+  std::string precision() const { return is_float8(operand) ? "fp8" : step.scale ? "int8" : "fp16"; }
   /// Whether the input has the operands' type, and each pixel starts on a multiple of 16 bytes.
   bool has_aligned_pixels() const;
 

@@ -20,23 +20,25 @@ int swizzle_width(int64_t bytes) {
 std::optional<WgmmaTile> fit_registers(const WgmmaFeed& feed, WgmmaTile tile, int columns,
                                        const TileEpilogue& epilogue) {
   tile.columns = columns;
-  const int accumulators = tile.m_tiles * columns / 2;
+  const int accumulators = tile.m_tiles * columns / 2, partial = feed.promotes ? columns / 2 : 0;
   const int warps_per_scheduler = (tile.blocks_per_sm * (tile.consumer_threads() / 32 + 2) + 3) / 4;
   int registers = std::min(512 / warps_per_scheduler / 8 * 8, 255);
-  if (tile.consumer_threads() == 256 && tile.blocks_per_sm == 1 && accumulators > 80) {
+  if (tile.consumer_threads() == 256 && tile.blocks_per_sm == 1 && accumulators + partial > 80) {
     tile.producer_threads = 128;  // a whole warpgroup can hand its registers over, by setmaxnreg
     registers = 232;
-  } else if (tile.consumer_threads() == 384 && accumulators > 64) {
+  } else if (tile.consumer_threads() == 384 && accumulators + partial > 64) {
     tile.producer_threads = 128;
     registers = 160;
   }
   const int others = epilogue.registers(columns);
   const double operands = epilogue.operand_registers() * columns / 2;
-  tile.fetches_early = accumulators + others + (operands + 6) * tile.m_tiles <= registers;
+  constexpr int main_loop_registers = 32;
+  if (feed.promotes && accumulators + partial + main_loop_registers > registers) return std::nullopt;
+  tile.fetches_early = accumulators + partial + others + (operands + 6) * tile.m_tiles <= registers;
   if (accumulators > 128 || (feed.normalizes && accumulators + others + 4 * tile.m_tiles + 8 > registers))
     return std::nullopt;
   if (!tile.fetches_early && operands > 0 && accumulators >= 96 && epilogue.stores_packs_alone()) {
-    const double spare = 1.0 * (registers - accumulators - others) / tile.m_tiles - 6;
+    const double spare = 1.0 * (registers - accumulators - partial - others) / tile.m_tiles - 6;
     tile.spans_ahead = std::max(static_cast<int>(spare / (16 * epilogue.operand_registers())), 0);
     tile.fetches_early = tile.spans_ahead > 0;
   }
@@ -174,6 +176,7 @@ LaunchShape WgmmaConfig::add_to(KernelBuilder& kernel, const WgmmaOperands& oper
                                 : "#define CLUSTER\n");
   if (tile.spans_ahead > 0) kernel.code(fmt::format("#define SPANS_AHEAD {}\n", tile.spans_ahead));
   if (feed.normalizes) kernel.code("#define NORMALIZES\n");
+  if (feed.promotes) kernel.code("#define PROMOTES\n");
   kernel.code(wgmma_function(tile.columns, operands));
   LaunchShape shape{{grid.column_tiles, grid.persistent_blocks / down, deep},
                     tile.consumer_threads() + tile.producer_threads,

@@ -27,6 +27,7 @@ struct WgmmaFeed {
   int64_t m_tiles = 0;
   int64_t input_bytes = 0, results = 0;  ///< of the whole product
   bool normalizes = false;               ///< see kernels/row_deviations.cuh
+  bool promotes = false;                 ///< whether each row's sums are added up outside the tensor cores
   bool has_weights = true;               ///< whether all tiles of the same columns have the same right operand
 
   /// The bytes of one column of the right operand in the first `count` steps.

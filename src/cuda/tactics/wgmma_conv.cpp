@@ -51,6 +51,7 @@ std::vector<PixelFetch> pixel_fetches(const TensorCoreConv& conv) {
     feed.input_bytes = conv.step.input.count() * conv.operand_bytes();
     feed.results = sizes.pixels() * sizes.filters;
     feed.normalizes = conv.fused.normalized != nullptr;
+    feed.promotes = is_float8(conv.operand);
     return feed;
   };
   // Pooling needs square patches.
@@ -139,7 +140,7 @@ LaunchSpec wgmma_launch(const PixelFetch& fetch, const WgmmaConfig& config, Tens
   kernel.tensor_map("input", conv.step.input, input_map(fetch, config.tile, conv));
   conv.add_epilogue(filters, filters, kernel);
   conv.add_weights(filters, filters, wgmma_weight_rows(config.feed, conv), kernel);
-  const LaunchShape shape = config.add_to(kernel, {.int8 = int8});
+  const LaunchShape shape = config.add_to(kernel, {.int8 = int8, .e4m3 = is_float8(conv.operand)});
   kernel.constants({{"MODE", static_cast<int>(fetch.mode)},
                     {"PATCH_WIDTH", fetch.patch_width},
                     {"PATCH_HEIGHT", fetch.patch_height},

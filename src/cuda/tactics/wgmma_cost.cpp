@@ -38,7 +38,10 @@ double WgmmaConfig::cost(const TileEpilogue& epilogue) const {
   const double in_flight = std::max((memory.resident() ? memory.a_stages : memory.b_stages) - c.held_stages, 0.5);
   const double depth = in_flight / (memory.resident() ? steps : stages);
   const double refills = std::max(real(rounds) - depth, 0.0) / depth * c.tma_latency;
-  const double main_loop = four_norm({tensor, copies, stages * c.wgmma_stage});
+  constexpr double drain = 100;  // from a warpgroup's last product to its sums
+  const double promotions = feed.promotes ? steps * feed.step_taps * tile.m_tiles * (drain + tile.columns / 2.0) : 0;
+  const double main_loop =
+      four_norm({std::max(tensor, tensor / tile.warpgroups + promotions), copies, stages * c.wgmma_stage});
   const double tail = warpgroup_epilogue * (1 + c.epilogue_contention * (tile.warpgroups - 1)) + c.wgmma_tile;
   const double waves = real(ceil_div(sm_blocks, tile.blocks_per_sm));
   const double serial =
