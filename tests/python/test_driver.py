@@ -224,7 +224,7 @@ context = kilnrt.Context(engine)
 
 def test_enqueue_joins_a_capture(machine, tmp_path):
     said = python(ON_GPU.format(convolutions(tmp_path, 8)) + "context.enqueue([x], [y], 0xCA)", machine()).stderr
-    assert re.findall(r"captured kernel of \d+ blocks after (\d)", said) == ["1", "0", "0"]
+    assert re.findall(r"captured kernel of \d+ blocks after (\d)", said) == ["1", "0"]  # the stem, and a chain
     assert "capture goes on after 1" in said and "graph launched" not in said
 
 
