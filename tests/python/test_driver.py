@@ -252,7 +252,7 @@ def test_an_output_is_reused_only_after_its_readers(machine, tmp_path, reader, w
 def test_every_front_end_keeps_one_layer_in_fp32(machine, tmp_path):
     model, engine, env = convolutions(tmp_path, 8), tmp_path / "m.kiln", machine()
     # Kiln's own option is the remedy for an overflow, so the layer's reader takes floats too.
-    with_reader, alone = ["fp32", "fp32", "fp16"], ["fp32", "fp16", "fp16"]
+    with_reader, alone = ["fp32", "fp32", "fp16"], ["fp32", "fp16"]  # two layers in FP16 are one chain
     flags = ("--fp16", "--builderOptimizationLevel=0", "--skipInference", "--precisionConstraints=obey")
     for expected, *command in (
         (with_reader, "build", model, "-o", engine, "--effort", 0, "--layer-precision", "st?m=fp32"),
