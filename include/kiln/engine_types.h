@@ -94,7 +94,7 @@ struct TensorInfo {
 struct LayerInfo {
   std::string name;
   std::string op;
-  std::string precision;           ///< "fp32", "fp16", "bf16" or "int8"
+  std::string precision;           ///< "fp32", "fp16", "bf16", "fp8" or "int8"
   std::string tactic;              ///< "reference" where the plain evaluator runs the layer
   std::int64_t flops = 0;          ///< twice the multiply-adds of the plain algorithm
   std::int64_t bytes = 0;          ///< read and written, each element once
