@@ -4,11 +4,25 @@
 #include <optional>
 
 #include "ops/conv.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
 #include "ops/quantize.h"
 #include "quant/lowerings.h"
 
 namespace kiln {
 namespace {
+
+/// For each value, whether it is rounded to whole numbers, as the sums of ConvInteger and MatMulInteger are.
+std::vector<bool> rounded_values(const Graph& graph) {
+  std::vector<bool> rounded(graph.value_count());
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    const auto* elementwise = node->op.as<Elementwise>();
+    const bool moves = node->op.as<Reshape>() != nullptr || node->op.as<Transpose>() != nullptr;
+    if ((elementwise != nullptr && elementwise->function.op == ScalarOp::round) || (moves && rounded[node->outputs[0]]))
+      rounded[node->inputs[0]] = true;
+  }
+  return rounded;
+}
 
 /// A uint8 value is held as the int8 value this much smaller, with its zero point moved to match.
 constexpr int unsigned_shift = 128;
@@ -124,7 +138,8 @@ class QuantizerLowering {
     const std::optional<Coded>& input = coded_[old.inputs[0]];
     if (!input || !candidates_[old.outputs[0]]) return {};
     const std::optional<Int8Weights> weights =
-        recover_weights(graph_.constant(old.inputs[1]), graph_.constant(old.inputs[2]), input->quantizer.scale);
+        recover_weights(graph_.constant(old.inputs[1]), graph_.constant(old.inputs[2]), input->quantizer.scale,
+                        whole_sums_[old.outputs[0]]);
     if (!weights) return {};
     return {add_int8_conv(rewriter, conv, input->codes, input->quantizer.zero, *weights)};
   }
@@ -145,6 +160,7 @@ class QuantizerLowering {
   const Graph& graph_;
   const LayerFilter& allowed_;
   PictureInput picture_;
+  std::vector<bool> whole_sums_ = rounded_values(graph_);
   std::vector<bool> candidates_;
   std::vector<ValueId> codes_;               ///< for an 8-bit value, its int8 form in the new graph, or -1
   std::vector<std::optional<Coded>> coded_;  ///< for a float value

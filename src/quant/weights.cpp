@@ -50,8 +50,8 @@ bool lies_on_grid(std::span<const float> filter, float step, float most_steps = 
 
 /// The largest weight is some whole number of steps, most often 127. Only -128 has no opposite, so a filter that
 /// reaches +128, as one scaled by a negative factor may, takes a negative step. With a zero point a filter may reach
-/// 255 steps, which int8 cannot hold: it is rounded anew.
-std::optional<float> find_step(std::span<const float> filter, float largest) {
+/// 255 steps, which int8 cannot hold: it is rounded anew, unless it is wanted `exactly`.
+std::optional<float> find_step(std::span<const float> filter, float largest, bool exactly) {
   for (int count = int8_limit; count > 0; --count) {
     const float step = largest / static_cast<float>(count);
     if (lies_on_grid(filter, step)) return step;
@@ -59,7 +59,7 @@ std::optional<float> find_step(std::span<const float> filter, float largest) {
   for (const float step : {largest / (int8_limit + 1), -largest / (int8_limit + 1)}) {
     if (lies_on_grid(filter, step)) return step;
   }
-  for (int count = int8_limit + 1; count <= UINT8_MAX; ++count) {
+  for (int count = int8_limit + 1; !exactly && count <= UINT8_MAX; ++count) {
     if (lies_on_grid(filter, largest / static_cast<float>(count), UINT8_MAX)) return largest / int8_limit;
   }
   return std::nullopt;
@@ -123,7 +123,7 @@ std::optional<Int8Weights> quantize_weights(const Tensor& weights, const Tensor&
   return result;
 }
 
-std::optional<Int8Weights> recover_weights(const Tensor& weights, const Tensor& bias, float input_scale) {
+std::optional<Int8Weights> recover_weights(const Tensor& weights, const Tensor& bias, float input_scale, bool exactly) {
   const int64_t filters = weights.shape()[0];
   const int64_t size = weights.count() / filters;
   Int8Weights result = zeros_for(weights, bias);
@@ -132,7 +132,7 @@ std::optional<Int8Weights> recover_weights(const Tensor& weights, const Tensor& 
     const float largest = largest_magnitude(filter);
     if (!std::isfinite(largest)) return std::nullopt;
     if (!has_steps(largest)) continue;
-    const std::optional<float> step = find_step(filter, largest);
+    const std::optional<float> step = find_step(filter, largest, exactly);
     if (!step) return std::nullopt;
     result.scales.data<float>()[k] = *step * input_scale;
     store_steps(filter, *step, result.values.data<int8_t>() + k * size);

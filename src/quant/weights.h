@@ -22,7 +22,8 @@ struct ChannelCoding {
 /// absorbs the zero points, and what the rounding adds at the input's mean. Nothing where a weight is not finite.
 std::optional<Int8Weights> quantize_weights(const Tensor& weights, const Tensor& bias, const ChannelCoding& input);
 
-/// The integers behind weights that were dequantized. Nothing unless each filter is a multiple of 8-bit values.
-std::optional<Int8Weights> recover_weights(const Tensor& weights, const Tensor& bias, float input_scale);
+/// The integers behind weights that were dequantized. Nothing unless each filter is a multiple of 8-bit values: with
+/// `exactly`, of those that int8 holds.
+std::optional<Int8Weights> recover_weights(const Tensor& weights, const Tensor& bias, float input_scale, bool exactly);
 
 }  // namespace kiln

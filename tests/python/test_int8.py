@@ -102,6 +102,23 @@ def test_a_dynamically_quantized_model_agrees(tmp_path):
     assert error(run_model(model, sample(9), "--device", DEVICE)[0], reference(model, sample(9))) < 0.005
 
 
+@pytest.mark.parametrize(
+    ("op", "x_shape", "w_shape"),
+    [("ConvInteger", (1, 16, 6, 6), (16, 16, 3, 3)), ("MatMulInteger", (2, 5, 64), (64, 32))],
+)
+def test_integer_sums_are_exact_with_weights_past_int8(tmp_path, op, x_shape, w_shape):
+    random = np.random.default_rng(0)
+    x, weights = (random.integers(0, 256, shape, np.uint8) for shape in (x_shape, w_shape))
+    model = save_model(
+        tmp_path / "model.onnx",
+        [helper.make_node(op, ["x", "w", "x_zero", "w_zero"], ["y"])],
+        [tensor_info("x", x_shape, np.uint8)],
+        [tensor_info("y", None, np.int32)],
+        constants={"w": weights, "x_zero": np.uint8(3), "w_zero": np.uint8(7)},
+    )
+    np.testing.assert_array_equal(run_model(model, {"x": x}, "--device", DEVICE)[0], reference(model, {"x": x}))
+
+
 @pytest.mark.parametrize("opset", [12, 13])
 def test_calibration_goes_to_a_cache_and_on_to_symmetric_qdq(tmp_path, opset):
     model, cache, fixed = float_model(tmp_path / "float.onnx", opset), tmp_path / "m.cache", tmp_path / "qdq.onnx"
