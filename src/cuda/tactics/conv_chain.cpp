@@ -80,6 +80,7 @@ Declined ConvChain::take(const Group& group, const StepContext& context) {
     const Step& step = context.plan.steps[index];
     const auto* conv = std::get_if<ConvStep>(&step.work);
     const std::optional<ConvStep> pooling = layers.empty() ? std::nullopt : pooling_as_convolution(step, context.plan);
+    if (conv != nullptr && !layers.empty() && conv->operand != layers[0].step.operand) return "their precisions differ";
     if (conv == nullptr && !pooling) return "a chain takes only convolutions, and max poolings after them";
     Declined reason = add_layer(pooling ? *pooling : *conv, pooling.has_value(), group, context);
     if (!reason.empty()) return reason;
