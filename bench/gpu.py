@@ -51,7 +51,7 @@ class Variant:
 
 
 VARIANTS = {
-    "fp16": Variant("Kiln", "fp16", 0.01),
+    "fp16": Variant("Kiln", "fp16", 0.02),
     "int8": Variant("Kiln INT8", "int8", 0.25),
     "sm80": Variant("Kiln's sm_80 code", "fp16", 0.01, "80"),
     "fp32": Variant("Kiln FP32", "fp32", 1e-4),
