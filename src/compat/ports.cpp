@@ -10,6 +10,7 @@
 #include "compat/types.h"
 #include "edit/model_index.h"
 #include "edit/values.h"
+#include "heads/preprocessing.h"
 #include "onnx/file.h"
 #include "ops/linear_input.h"
 
@@ -140,6 +141,10 @@ float scale_of(const edit::ModelIndex& index, const std::string& tensor, const R
   throw Error("it is to be INT8, and has no range", "set its dynamic range, or list it in the calibration cache");
 }
 
+bool casts_bytes(const Adaptation& port) {
+  return port.is_input && port.type == DataType::uint8 && is_float(port.own_type);
+}
+
 Adaptation adaptation_of(const Port& port, const edit::ModelIndex& index, const Recipe& recipe, const Ranges& ranges,
                          int release) {
   const auto input = std::ranges::find(recipe.inputs, port.name, &TensorInfo::name);
@@ -157,7 +162,7 @@ Adaptation adaptation_of(const Port& port, const edit::ModelIndex& index, const 
     made.scale = scale_of(index, port.name, recipe, ranges);
     log_note("\"{}\" is INT8, with the scale {}", port.name, made.scale);
   }
-  if (made.is_input && made.type == DataType::uint8 && is_float(made.own_type)) {
+  if (casts_bytes(made)) {
     log_warning("\"{}\" is UINT8, and is cast without scaling: the model gets numbers from 0 to 255", port.name);
   }
   if (made.own_type == DataType::int64 && made.type == DataType::int32 && !port.type) {
@@ -216,6 +221,7 @@ void wrap(Recipe& recipe, onnx::Model& model, FreeNames& names, const Adaptation
   redeclare(recipe.inputs, port);
   for (Profile& profile : recipe.profiles) redeclare(profile, port);
   if (port.layout.format != 0) recipe.layouts[port.name] = port.layout;
+  if (casts_bytes(port)) recipe.metadata[heads::cast_input_key] = "1";
 }
 
 }  // namespace

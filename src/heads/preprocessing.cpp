@@ -87,18 +87,31 @@ DetectorTraits filled_in(DetectorTraits traits, const UsualPreprocessing& usual)
 
 bool has_levels(const DetectorTraits& traits) { return !traits.mean.empty() || !traits.scale.empty(); }
 
+void require_unscaled_levels(const DetectorTraits& traits) {
+  const auto all_are = [](const auto& values, double wanted) {
+    return std::ranges::all_of(values, [&](double value) { return value == wanted; });
+  };
+  if (all_are(traits.scale, 1) && all_are(traits.mean, 0)) return;
+  throw Error("the engine's input was set to uint8, which cannot hold the scaled levels that its model takes",
+              "build it with the model's own input type, or give --scale 1 if the model takes 0 to 255");
+}
+
 }  // namespace
 
 DetectorTraits with_preprocessing(DetectorTraits traits, const Form& form, const ModelFacts& model,
                                   bool head_was_named) {
   UsualPreprocessing usual = usual_for(form, model, traits, head_was_named);
-  if (model.inputs.type == DataType::uint8) usual.levels = Levels::bytes;
+  const bool takes_bytes = model.inputs.type == DataType::uint8;
+  const bool is_cast = takes_bytes && model.metadata.contains(cast_input_key);
+  if (takes_bytes && !is_cast) usual.levels = Levels::bytes;
   if (!has_levels(traits)) {
     usual.levels = settled(usual.levels, model);
   } else if (usual.levels != Levels::bytes) {
     usual.levels = Levels::fractions;
   }
-  return filled_in(std::move(traits), usual);
+  traits = filled_in(std::move(traits), usual);
+  if (is_cast) require_unscaled_levels(traits);
+  return traits;
 }
 
 DetectorTraits with_plain_preprocessing(DetectorTraits traits, DataType input_type) {

@@ -4,6 +4,9 @@
 
 namespace kiln::heads {
 
+/// In the metadata of an engine whose uint8 input is only cast to the floats that its model takes.
+constexpr const char* cast_input_key = "kiln.cast_input";
+
 /// Sets what `traits` leaves unset of the preprocessing to what is usual for the form. Where the form's family has
 /// several kinds, the graph decides; throws Error, asking for the levels, where it cannot.
 DetectorTraits with_preprocessing(DetectorTraits traits, const Form& form, const ModelFacts& model,

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from faulty_models import assert_same, model_of, noise, reference, saved
-from harness import KILN, kiln, kiln_json
+from harness import KILN, ROOT, kiln, kiln_json
 
 QUICK = ("--duration=0", "--warmUp=0", "--iterations=4")
 
@@ -106,6 +106,15 @@ def test_int8_without_ranges_is_for_timing_only(onnx_flag, tmp_path):
     kiln("build", engine, "-o", wide := tmp_path / "wide.kiln", "--layer-precision", "*=fp32")
     trtexec(*flags, "--precisionConstraints=obey", "--layerPrecisions=*:fp32")
     assert {layer["precision"] for one in (engine, wide) for layer in kiln_json("inspect", one)["layers"]} == {"fp32"}
+
+
+@pytest.mark.parametrize("layout", ["chw", "hwc"])
+def test_a_uint8_input_serves_detect_only_where_the_model_takes_bytes(layout, tmp_path):
+    model, photo, engine = ROOT / "examples/shapes.onnx", ROOT / "examples/shapes.jpg", tmp_path / "model.engine"
+    trtexec(f"--onnx={model}", f"--inputIOFormats=uint8:{layout}", f"--saveEngine={engine}", "--skipInference")
+    for levels in ((), ("--scale", "1/255"), ("--mean", "imagenet")):
+        assert "cannot hold the scaled levels" in kiln("detect", engine, photo, *levels, status=1).stderr
+    assert kiln("detect", engine, photo, "--scale", 1).stdout == kiln("detect", model, photo, "--scale", 1).stdout
 
 
 def test_numbered_profiles_and_io_formats_reach_the_engine(onnx_flag, tmp_path):
