@@ -5,6 +5,7 @@
 #include "compat/state.h"
 #include "compat/types.h"
 #include "onnx/file.h"
+#include "ops/import/schedule.h"
 #include "quant/lower.h"
 
 namespace kiln::trt {
@@ -20,12 +21,6 @@ std::shared_ptr<ModelState> state_for(onnx::Model proto, std::optional<std::file
 
 std::filesystem::path folder_of(const std::filesystem::path& file) {
   return std::filesystem::absolute(file).parent_path();
-}
-
-std::vector<std::string> names_of_values(const std::vector<onnx::ValueInfo>& values) {
-  std::vector<std::string> names;
-  for (const onnx::ValueInfo& value : values) names.push_back(value.name);
-  return names;
 }
 
 TensorFacts declared_facts(const onnx::ValueInfo& info) {
@@ -94,9 +89,11 @@ std::vector<Layer> Model::layers() const {
   return layers;
 }
 
-std::vector<std::string> Model::inputs() const { return names_of_values(onnx::required_inputs(state_->proto.graph)); }
+std::vector<std::string> Model::inputs() const {
+  return importing::names_of(onnx::required_inputs(state_->proto.graph));
+}
 
-std::vector<std::string> Model::outputs() const { return names_of_values(state_->proto.graph.outputs); }
+std::vector<std::string> Model::outputs() const { return importing::names_of(state_->proto.graph.outputs); }
 
 TensorFacts Model::facts(const std::string& tensor, const std::map<std::string, Shape>& input_shapes) const {
   const std::lock_guard lock(state_->mutex);

@@ -44,7 +44,7 @@ heads::ModelFacts facts_of(const Engine& engine) {
 }
 
 heads::HeadSpec recognise_for_frames(const Engine& engine, const DetectorTraits& given) {
-  if (engine.metadata().contains("kiln.timing_only")) {
+  if (engine.metadata().contains(timing_only_key)) {
     throw Error("the engine was built for timing only: its INT8 scales are made up, so its results mean nothing",
                 "build it again with --calibrate or --ranges");
   }

@@ -8,6 +8,9 @@
 
 namespace kiln {
 
+/// In the metadata of an engine whose INT8 scales are made up, so that it serves only for timing.
+constexpr const char* timing_only_key = "kiln.timing_only";
+
 /// Throws Error where the engine takes no pictures.
 heads::ModelFacts facts_of(const Engine& engine);
 

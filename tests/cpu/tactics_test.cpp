@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "cpu/every_tactic.h"
 #include "cpu/isa.h"
@@ -14,6 +15,10 @@ namespace {
 
 std::set<std::string> check(const Graph& graph, double tolerance = float_tolerance) {
   return check_every_tactic(cpu_plan(graph), random_inputs(graph), tolerance);
+}
+
+Shape random_pair(Random& random, int64_t low, int64_t high) {
+  return {random.integer(low, high), random.integer(low, high)};
 }
 
 class Tactics : public ::testing::TestWithParam<GraphCase> {};
@@ -41,9 +46,7 @@ TEST(Kernels, TakeAnyWindow) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const auto two = [&](int64_t low, int64_t high) {
-      return Shape{random.integer(low, high), random.integer(low, high)};
-    };
+    const auto two = std::bind_front(random_pair, std::ref(random));
     const Window window{two(1, 3), two(1, 3), random.chance(0.5) ? two(1, 5) : two(1, 1), two(0, 3), two(0, 3)};
     const int64_t groups = random.pick<int64_t>({1, 1, 2, 6, 19});
     const int64_t channels = groups * random.integer(1, 20 / groups);
@@ -62,9 +65,7 @@ TEST(Kernels, AmxTakesAnyWindowAndAnyNumberOfChannels) {
   for (uint64_t seed = 0; seed < 36; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const auto two = [&](int64_t low, int64_t high) {
-      return Shape{random.integer(low, high), random.integer(low, high)};
-    };
+    const auto two = std::bind_front(random_pair, std::ref(random));
     const bool is_pointwise = seed % 3 == 0, is_int8 = seed % 2 == 0;
     const Window window = is_pointwise
                               ? square_window(1)

@@ -12,6 +12,7 @@
 #include "cli/trtexec/io_formats.h"
 #include "cli/trtexec/log.h"
 #include "cli/trtexec/shapes.h"
+#include "engine/head.h"
 #include "engine/profile.h"
 #include "kiln/plugins.h"
 #include "kiln/ranges.h"
@@ -20,7 +21,6 @@
 namespace kiln::cli::trtexec {
 namespace {
 
-const std::string timing_only_key = "kiln.timing_only";
 /// It keeps INT64, so an engine has the model's own types.
 constexpr int trtexec_release = 10;
 

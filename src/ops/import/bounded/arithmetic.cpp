@@ -141,7 +141,6 @@ Terms resize_rule(const Site& site) {
   const Term x = site.node.input(), wanted = site.node.optional_input(3);
   if (wanted && !wanted.constant()) {
     const Sizes sizes = site.list("sizes", 3);
-    const auto is_fixed = [](const Size& size) { return size.known().has_value(); };
     if (sizes.empty() || std::ssize(sizes) != x.rank() || sizes[0] != sizes_of(x)[0] ||
         !std::all_of(sizes.begin() + 1, sizes.end(), is_fixed)) {
       fail("its sizes depend on the data");

@@ -12,8 +12,6 @@
 namespace kiln::importing::bounded {
 namespace {
 
-bool is_fixed(const Size& size) { return size.known().has_value(); }
-
 /// Whether the elements precede all padding in memory.
 bool is_packed(const Sizes& sizes) {
   const auto first = std::ranges::find_if(sizes, [](const Size& size) { return size != 1; });

@@ -104,7 +104,6 @@ Terms scatter_nd_rule(const Site& site) {
   Sizes tuples = sizes_of(indices);
   tuples.pop_back();
   site.node.replace_input(2, site.bounds.conformed(site.node.input(2), spliced(tuples, sizes, columns.size())));
-  const auto is_fixed = [](const Size& size) { return size.known().has_value(); };
   const bool is_plain = indices.extents() == nullptr && !site.bounds.speculates() &&
                         std::all_of(sizes.begin(), sizes.begin() + std::ssize(columns), is_fixed);
   if (!is_plain) {

@@ -61,6 +61,7 @@ class Size {
   std::map<std::string, Multiple> multiples_;
 };
 
+inline bool is_fixed(const Size& size) { return size.known().has_value(); }
 inline Size operator-(const Size& a, const Size& b) { return a + b * Size(-1); }
 inline Size clamped(const Size& x, const Size& low, const Size& high) { return smaller(larger(x, low), high); }
 
