@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <set>
+#include <tuple>
 
 #include "base/disk_cache.h"
 #include "base/log.h"
@@ -18,26 +19,28 @@ constexpr double failed = std::numeric_limits<double>::infinity();
 /// Takes the `count` most promising of the preferred tactic out of `candidates`. The cost model errs alike on a family,
 /// so each pick from one makes the next less likely. If they are to be timed, each other tactic that comes near adds
 /// its best.
-std::vector<Implementation> take_shortlist(const Task& task, Candidates& candidates, size_t count, bool thorough) {
-  constexpr double family_penalty = 1.12, hopeless = 2.5, near = 1.1;
+std::vector<Implementation> take_shortlist(const Task& task, Candidates& candidates, size_t count, double reach,
+                                           bool thorough) {
+  constexpr double family_penalty = 1.12, near = 1.1;
   std::vector<Implementation> shortlist;
   if (candidates.empty()) return shortlist;
   const int preferred = candidates.front().preference;
   const double least_cost = candidates.front().cost;
   std::map<std::string, double> handicaps;
   const auto score = [&](const Candidate& each) {
-    return std::pair(each.preference, each.cost * handicaps.emplace(each.family, 1).first->second);
+    const double handicap = handicaps.emplace(each.family, 1).first->second;
+    return std::tuple(each.preference, each.cost > reach * least_cost, each.cost * handicap);
   };
   while (shortlist.size() < count && !candidates.empty()) {
     const auto best = std::min_element(candidates.begin(), candidates.end(),
                                        [&](const Candidate& a, const Candidate& b) { return score(a) < score(b); });
-    if (best->preference != preferred || (!shortlist.empty() && best->cost > hopeless * least_cost)) break;
+    if (best->preference != preferred || (!shortlist.empty() && best->cost > reach * least_cost)) break;
     handicaps[best->family] = handicaps.emplace(best->family, 1).first->second * family_penalty;
     shortlist.push_back(task.implement(*best));
     candidates.erase(best);
   }
   std::set<int> entered{preferred};
-  const double limit = least_cost * (thorough ? hopeless : near);
+  const double limit = least_cost * (thorough ? reach : near);
   std::erase_if(candidates, [&](const Candidate& each) {
     if (count == 1 || each.cost > limit || !entered.insert(each.preference).second) return false;
     shortlist.push_back(task.implement(each));
@@ -66,12 +69,24 @@ std::vector<Implementation> runners_up(std::vector<Implementation> entries) {
 Autotuner::Autotuner(const CompileOptions& options, SharedState& shared)
     : shortlist_size_(shared.device != nullptr ? shortlist_by_effort.at(options.effort) : 1),
       progress_(options.progress),
-      shared_(shared) {}
+      shared_(shared),
+      kernels_(shared.kernels) {}
 
-void Autotuner::choose(std::span<Task* const> tasks) {
+bool Autotuner::is_thorough() const { return shortlist_size_ > shortlist_by_effort[1]; }
+
+void Autotuner::refine(std::span<Task> tasks) {
+  std::vector<Task*> chosen;
+  for (Task& task : tasks) {
+    if (!task.chosen.launches.empty()) chosen.push_back(&task);
+  }
+  timings_.clear();  // the clock drifts, so rivals are timed together
+  search(chosen, true);
+}
+
+void Autotuner::search(std::span<Task* const> tasks, bool in_full) {
   std::vector<Search> open;
   for (Task* task : tasks) open.push_back({task, shortlist_size_});
-  if (times()) share_out_timing(open);
+  if (times()) share_out_timing(open, in_full);
   // A further round is for tasks whose whole shortlist failed.
   while (!open.empty()) {
     run_round(open);
@@ -81,7 +96,7 @@ void Autotuner::choose(std::span<Task* const> tasks) {
 }
 
 /// Makes a shortlist longer, or shorter, by the share of the model's time that its layer and the repeats of it take.
-void Autotuner::share_out_timing(std::vector<Search>& searches) {
+void Autotuner::share_out_timing(std::vector<Search>& searches, bool in_full) {
   constexpr double slight = 0.005, large = 0.05, most_growth = 4;
   parallel_for(std::ssize(searches), [&](int64_t i) { searches[i].untried = searches[i].task->offers().candidates; });
   const auto kind = [](const Search& each) { return std::pair(each.untried->front().cost, each.task->layer.bytes); };
@@ -100,7 +115,11 @@ void Autotuner::share_out_timing(std::vector<Search>& searches) {
     const double factor = each.task->context.as_chain ? (share < large ? 0.6 : 1.2)
                           : share < slight            ? 0.6
                                                       : std::clamp(std::pow(share / large, 2), 1.0, most_growth);
-    each.length = std::lround(factor * static_cast<double>(shortlist_size_));
+    constexpr double at_first = 0.4, light_reach = 1.15, heavy_reach = 1.4;
+    each.length = std::lround((in_full ? factor : at_first) * static_cast<double>(shortlist_size_));
+    // Hopper's convolutions have fitted costs, so a far costlier candidate all but never wins.
+    if (!is_thorough() && each.task->layer.op == "Conv" && shared_.gpu.has(Feature::wgmma))
+      each.reach = share < large ? light_reach : heavy_reach;
   }
 }
 
@@ -131,8 +150,7 @@ void Autotuner::fill_shortlist(Search& search) const {
     return;
   }
   if (!search.untried) search.untried = search.task->offers().candidates;
-  search.shortlist =
-      take_shortlist(*search.task, *search.untried, search.length, shortlist_size_ > shortlist_by_effort[1]);
+  search.shortlist = take_shortlist(*search.task, *search.untried, search.length, search.reach, is_thorough());
   if (!times() || search.shortlist.empty()) return;
 
   std::string key = fmt::format("{} {} {} {}", shared_.device->gpu.name, shared_.gpu.multiprocessors, shared_.target.sm,
@@ -150,16 +168,16 @@ void Autotuner::fill_shortlist(Search& search) const {
 }
 
 /// Sets `milliseconds`, to infinity for an entry that fails.
-void Autotuner::measure(const Search& search, Implementation& entry, const Kernels& kernels) {
+void Autotuner::measure(const Search& search, Implementation& entry) {
   const Task& task = *search.task;
   try {
     for (const LaunchSpec& each : entry.launches) {
-      if (const std::string& fault = kernels.at(each.launch.kernel).fault; !fault.empty()) throw Error(fault);
+      if (const std::string& fault = kernels_.at(each.launch.kernel).fault; !fault.empty()) throw Error(fault);
     }
     if (search.cache_key.empty()) return;
     const Digest key = timing_key(entry);
     if (!timings_.contains(key)) {
-      const double milliseconds = timer_->milliseconds(entry, task.context.plan, kernels);
+      const double milliseconds = timer_->milliseconds(entry, task.context.plan, kernels_);
       timings_[key] = milliseconds;
       log_debug("{}: {} takes {:.2f} us for a cost of {:.0f}", task.key, entry.tactic, milliseconds * 1e3, entry.cost);
     }
@@ -172,10 +190,10 @@ void Autotuner::measure(const Search& search, Implementation& entry, const Kerne
   }
 }
 
-void Autotuner::decide(Search& search, const Kernels& kernels) {
+void Autotuner::decide(Search& search) {
   ByteWriter measured;
   for (Implementation& entry : search.shortlist) {
-    measure(search, entry, kernels);
+    measure(search, entry);
     measured.put(entry.milliseconds);
   }
   const auto winner = fastest(search.shortlist);
@@ -184,7 +202,7 @@ void Autotuner::decide(Search& search, const Kernels& kernels) {
   Task& task = *search.task;
   const auto keep_kernels = [&](const Implementation& entry) {
     for (const LaunchSpec& each : entry.launches)
-      shared_.kernels.emplace(each.launch.kernel, kernels.at(each.launch.kernel));
+      shared_.kernels.emplace(each.launch.kernel, kernels_.at(each.launch.kernel));
   };
   if (!search.cache_key.empty()) {
     task.runners_up = runners_up(search.shortlist);
@@ -205,11 +223,10 @@ void Autotuner::run_round(std::vector<Search>& searches) {
       for (const LaunchSpec& each : entry.launches) launches.push_back(&each);
     }
   }
-  Kernels kernels = shared_.kernels;
-  add_kernels(launches, shared_.target, shared_.device, progress_, kernels);
+  add_kernels(launches, shared_.target, shared_.device, progress_, kernels_);
   if (times() && !timer_) timer_.emplace(shared_);
   for (int64_t i = 0; i < count; ++i) {
-    decide(searches[i], kernels);
+    decide(searches[i]);
     if (progress_ && times()) progress_("timing kernels", i + 1, count);
   }
 }

@@ -33,8 +33,10 @@ class Fuser {
     merge(true, timed);
     if (!timed) chain_untimed(tasks_, choices_, is_first);
     finish();
-    if (timed) chain_by_time(tasks_, autotuner_, effort);
-    return timed;
+    if (!timed) return false;
+    chain_by_time(tasks_, autotuner_, effort);
+    autotuner_.refine(tasks_);
+    return true;
   }
 
  private:

@@ -138,7 +138,10 @@ double direct_cycles(const ConvStep& step, const DirectConfig& config, const Gpu
   const double instructions = static_cast<double>(results * sizes.depth() + loads * config.widths.input) +
                               load_cost * static_cast<double>(loads + sizes.depth()) +
                               result_cost * static_cast<double>(results) + setup_cost;
-  return load_cycles + cycles_per_instruction * instructions + issue_cycles(gpu, config.threads(sizes), instructions);
+  // Eight channels' weights take two loads each, and registers that further warps would hide those with.
+  const double slowdown = sizes.depthwise() && config.widths.output == 8 ? 1.2 : 1;
+  return load_cycles +
+         slowdown * (cycles_per_instruction * instructions + issue_cycles(gpu, config.threads(sizes), instructions));
 }
 
 void offer_tiled_conv(const ConvStep& step, const StepContext& context, Candidates& candidates) {
