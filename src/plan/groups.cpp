@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ops/pool.h"
+#include "ops/reduce.h"
 #include "plan/overlap.h"
 
 namespace kiln {
@@ -90,6 +91,7 @@ std::vector<GroupMerge> legal_merges(const Plan& plan, std::span<const Group> gr
 }
 
 std::vector<GroupMerge> convolution_runs(const Plan& plan, std::span<const Group> groups, size_t most_steps) {
+  constexpr size_t longest_squeeze = 4;
   const Dataflow flow(groups);
   const auto has_window = [&](int step) {
     const auto* other = std::get_if<OpStep>(&plan.steps[step].work);
@@ -99,15 +101,21 @@ std::vector<GroupMerge> convolution_runs(const Plan& plan, std::span<const Group
   for (int first = 0; first < std::ssize(groups); ++first) {
     std::vector<int> members;
     size_t steps = 0;
+    const auto* other = std::get_if<OpStep>(&plan.steps[groups[first].steps[0]].work);
+    const bool squeezes = other != nullptr && other->op.as<Reduce>() != nullptr;
     for (int last = first; last < std::ssize(groups); ++last) {
       steps += groups[last].steps.size();
-      if (steps > most_steps || !std::ranges::all_of(groups[last].steps, has_window)) break;
+      const bool excites = squeezes && last > first + 1 && steps <= longest_squeeze &&
+                           std::holds_alternative<MapStep>(plan.steps[groups[last].steps[0]].work);
+      const bool fits = excites || (squeezes && last == first) || std::ranges::all_of(groups[last].steps, has_window);
+      if (steps > most_steps || !fits) break;
       members.push_back(last);
       const auto feeds_a_member = [&](int member) {
         return member == last || (!flow.readers[member].empty() && flow.readers[member].front() <= last);
       };
-      if (std::ranges::all_of(members, feeds_a_member))
+      if (squeezes == excites && std::ranges::all_of(members, feeds_a_member))
         runs.push_back({first, last, joined(plan, groups, members, flow.readers)});
+      if (excites) break;
     }
   }
   return runs;

@@ -31,7 +31,8 @@ struct GroupMerge {
 std::vector<GroupMerge> legal_merges(const Plan& plan, std::span<const Group> groups);
 
 /// Joins groups of convolutions and poolings that follow each other, from `first` to `second`, where each but the last
-/// feeds a later one. A run may be one group long. Any of the runs that share no group may be made together.
+/// feeds a later one. A run may be one group long. It may also start with a reduction and end with a map, as
+/// squeeze-and-excite does. Any of the runs that share no group may be made together.
 std::vector<GroupMerge> convolution_runs(const Plan& plan, std::span<const Group> groups, size_t most_steps);
 
 }  // namespace kiln

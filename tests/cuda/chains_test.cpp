@@ -68,7 +68,19 @@ std::vector<ChainCase> chain_cases() {
     const ValueId last = int8_layer(net, int8_layer(net, stem, 32, square_window(3), 32), 48, square_window(1));
     return {net.int8_conv(net.pool(last, square_window(3, 2)), 8, square_window(1))};
   };
-  return {{wired("split_block", {3, 8, 45, 91}, split_block), 4},
+  // `hidden` is 0 for a single layer.
+  const auto squeeze_and_excite = [](int64_t channels, int64_t hidden, bool has_shortcut) {
+    return [=](Net& net, ValueId x) -> Net::Values {
+      const ValueId shortcut = apart(net, net.layer(x, channels)), y = net.layer(shortcut, channels);
+      const ValueId means = build::reduce(net.graph, Reduce::Kind::mean, y, {2, 3});
+      const ValueId gated = net.mul(y, net.sigmoid(net.conv(hidden > 0 ? net.layer(means, hidden) : means, channels)));
+      return {net.conv(has_shortcut ? net.relu(net.add(gated, shortcut)) : gated, 8)};
+    };
+  };
+  return {{wired("squeeze_and_excite", {3, 8, 30, 27}, squeeze_and_excite(72, 6, false)), 4},
+          {wired("excited_residual", {1, 8, 8, 6}, squeeze_and_excite(264, 34, true)), 4},
+          {wired("channel_attention", {2, 8, 12, 9}, squeeze_and_excite(88, 0, false)), 3},
+          {wired("split_block", {3, 8, 45, 91}, split_block), 4},
           {wired("given_concatenation", {2, 8, 37, 43}, given_concatenation), 3},
           {wired("deep_halo_on_small_maps", {40, 8, 8, 10}, deep_halo), 4},
           {wired("stem", {2, 3, 134, 180}, stem(3)), 3},

@@ -64,13 +64,14 @@ Offers offers_for(const Group& group, const StepContext& context) {
     return {.declined = {"a tensor is empty, or has over 2^31 elements"}};
   }
   Offers offers;
+  const Step& first = context.plan.steps[group.steps[0]];
+  const auto* other = std::get_if<OpStep>(&first.work);
   if (context.as_chain) {
-    note(offers, offer_conv_chain(group, context, offers.candidates));
+    const bool squeezes = other != nullptr && other->op.as<Reduce>() != nullptr;
+    note(offers, (squeezes ? offer_squeeze_excite : offer_conv_chain)(group, context, offers.candidates));
     return offers;
   }
-  const Step& first = context.plan.steps[group.steps[0]];
   if (std::holds_alternative<ConvStep>(first.work)) offer_convolution(group, context, offers);
-  const auto* other = std::get_if<OpStep>(&first.work);
   if (group.steps.size() == 1) {
     if (const auto* map = std::get_if<MapStep>(&first.work)) offer_map(*map, context, offers.candidates);
     if (other != nullptr) offer_operator(*other, context, offers.candidates);

@@ -40,6 +40,7 @@ Declined offer_wgmma_conv(const FusedConv& fused, const StepContext& context, Ca
 Declined offer_mma_conv(const FusedConv& fused, const StepContext& context, Candidates& candidates);
 Declined offer_plain_conv(const FusedConv& fused, const StepContext& context, Candidates& candidates);
 Declined offer_conv_chain(const Group& group, const StepContext& context, Candidates& candidates);
+Declined offer_squeeze_excite(const Group& group, const StepContext& context, Candidates& candidates);
 Declined offer_pool_chain(const Group& group, const StepContext& context, Candidates& candidates);
 void offer_map(const MapStep& step, const StepContext& context, Candidates& candidates);
 void offer_pool(const OpStep& step, const StepContext& context, Candidates& candidates);
