@@ -109,6 +109,8 @@ bool adds_int8_results(const Graph& graph, const Node& node) {
          });
 }
 
+bool is_mean(const Op& op) { return op.as<Reduce>() != nullptr && op.as<Reduce>()->kind == Reduce::Kind::mean; }
+
 bool is_layer_norm(const Graph& graph, const Node& node) {
   const auto* normalize = node.op.as<Normalize>();
   const Shape& shape = graph.shape(node.outputs[0]);
@@ -166,7 +168,7 @@ HalfValues half_values(const Graph& graph, const PlanTraits& traits) {
       // What is broadcast is small, and may be a box that is about to be embedded.
       const bool is_broadcast = node->op.as<Elementwise>() != nullptr && graph.shape(id) != graph.shape(result);
       const bool tolerates = blends(node->op, i) || adds_int8_results(graph, *node) || (normalizes && (*centred)[id]) ||
-                             (is_half(result) && keeps_range(node->op) && !is_broadcast);
+                             (is_half(result) && (keeps_range(node->op) || is_mean(node->op)) && !is_broadcast);
       const bool is_mask = is_any<Attention>(node->op) && i == 3;
       ((rounds_anyway && !is_mask) || (tolerates && features[id] && !is_pinned) ? wanted : refused)[id] = true;
     }
