@@ -210,6 +210,33 @@ TEST(Kernels, AResidualMayComeBeforeTheActivation) {
   check_every_tactic(bfloat16_plan(graph), random_inputs(graph), half_tolerance);
 }
 
+TEST(Kernels, ASiluThatBecomesAByteIsOffOnlyNearATie) {
+  constexpr int64_t pixels = 47, channels = 32;
+  constexpr float scale = 20, residual_scale = 0.3F, zero = -101;
+  Random random(5);
+  const Tensor sums = random.tensor(DataType::float32, {pixels, channels}, -12, 12);
+  const Tensor residual = random.tensor(DataType::int8, {pixels, channels}, -128, 127);
+  const std::vector<float> scales(channels, scale), shifts(channels), residual_scales(channels, residual_scale);
+  for (const cpu::Isa& isa : cpu::available_isas()) {
+    for (const bool adds : {false, true}) {
+      const cpu::PostOps post_ops{.activation = {ScalarOp::silu},
+                                  .affine = {scales.data(), shifts.data()},
+                                  .residual_scale = adds ? residual_scales.data() : nullptr,
+                                  .residual_type = DataType::int8,
+                                  .type = DataType::int8,
+                                  .zero = zero};
+      Tensor codes(DataType::int8, sums.shape());
+      isa.kernels->finish(post_ops)(post_ops, {sums.data<float>(), channels, residual.data<char>(), channels,
+                                               codes.data<char>(), channels, pixels, 0, channels});
+      for (int64_t i = 0; i < sums.count(); ++i) {
+        const double x = sums.data<float>()[i], added = adds ? residual_scale * residual.data<int8_t>()[i] : 0;
+        const double exact = std::clamp(scale * x / (1 + std::exp(-x)) + added + zero, -128.0, 127.0);
+        ASSERT_NEAR(codes.data<int8_t>()[i], exact, 0.52) << isa.name << " at " << x;
+      }
+    }
+  }
+}
+
 TEST(Kernels, ChainsTakeAnyWindowsAndKeepWhatOthersRead) {
   size_t longest = 0;
   for (uint64_t seed = 0; seed < 24; ++seed) {

@@ -35,15 +35,6 @@ Transform find_winograd_input(int form) {
   return found;
 }
 
-/// Beside AMX's products an exact SiLU would take most of a layer's time. This one is off by a relative 2e-4 at most.
-template <ScalarOp Activation>
-KILN_INLINE Floats activate_roughly(Floats x, const ScalarFunction& function) {
-  if constexpr (Activation != ScalarOp::silu) return unary<Activation>(x, function.alpha, function.beta);
-  const Floats power = x * -log2_e;
-  const Floats near_one = polynomial(fraction_of_power(power), 1.F, 0.695116786F, 0.227644991F, 0.0770670413F);
-  return rough_quotient(x, 1 + scale_by_power(near_one, power));
-}
-
 /// Without `GoesOn` there is nothing but the activation, and a result in bfloat16.
 template <ScalarOp Activation, bool GoesOn>
 void finish_with_bfloats(const PostOps& __restrict post_ops, const FinishBlock& __restrict block) {
@@ -58,7 +49,7 @@ void finish_with_bfloats(const PostOps& __restrict post_ops, const FinishBlock& 
     char* target = block.target;
     for (int64_t left = block.pixels; left > 0; --left, sums += block.sums_pitch, target += block.target_pitch) {
       Floats x = load(sums);
-      if (!GoesOn || !post_ops.activates_late) x = activate_roughly<Activation>(x, post_ops.activation);
+      if (!GoesOn || !post_ops.activates_late) x = coarse_unary<Activation>(x, post_ops.activation);
       if constexpr (GoesOn) {
         x = affine(x);
         if (has_residual) {
@@ -68,7 +59,7 @@ void finish_with_bfloats(const PostOps& __restrict post_ops, const FinishBlock& 
                   residual_scale, x);
           residual += block.residual_pitch;
         }
-        if (post_ops.activates_late) x = activate_roughly<Activation>(x, post_ops.activation);
+        if (post_ops.activates_late) x = coarse_unary<Activation>(x, post_ops.activation);
         if (post_ops.relu) x = max(Floats{}, x);
       }
       if (GoesOn && post_ops.type == DataType::float32) {

@@ -81,26 +81,34 @@ void finish(const PostOps& __restrict post_ops, const FinishBlock& __restrict bl
 
 /// The usual post-ops between INT8 layers, without a branch. It interleaves pixels, since one pixel's long chain of
 /// dependent steps would fill the processor's queues.
-template <ScalarOp Activation>
+template <ScalarOp Activation, bool HasResidual>
 KILN_INTERLEAVED void finish_as_bytes(const PostOps& __restrict post_ops, const FinishBlock& __restrict block) {
   if (block.channels % lanes != 0) return finish<Activation, Reach::everything>(post_ops, block);
+  const float zero = post_ops.zero, lowest = post_ops.relu ? zero : INT8_MIN;
   for (int64_t column = 0; column < block.channels; column += lanes) {
     const AffineVector affine(post_ops.affine, block.first_channel + column);
-    const float* sums = block.sums + column;
-    auto* target = reinterpret_cast<int8_t*>(block.target) + column;
-    int64_t left = block.pixels;
+    const Floats residual_scale = HasResidual ? load(post_ops.residual_scale + block.first_channel + column) : Floats{};
+    const auto* const residual = reinterpret_cast<const int8_t*>(block.residual);
+    auto* const target = reinterpret_cast<int8_t*>(block.target) + column;
+    int64_t first = 0;
     const auto take_groups = [&](auto size) KILN_LAMBDA {
-      for (; left >= size; left -= size, sums += size * block.sums_pitch, target += size * block.target_pitch) {
+      for (; first + size <= block.pixels; first += size) {
         Floats codes[size.value];
         unroll<size.value>([&](int i) KILN_LAMBDA {
-          const Floats x = load(sums + i * block.sums_pitch);
-          codes[i] = quantize(affine(unary<Activation>(x, post_ops.activation.alpha, post_ops.activation.beta)),
-                              post_ops.zero, INT8_MIN);
+          const int64_t pixel = first + i;
+          Floats x = load(block.sums + pixel * block.sums_pitch + column);
+          x = affine(coarse_unary<Activation>(x, post_ops.activation));
+          if constexpr (HasResidual)
+            x = fma(load(residual + pixel * block.residual_pitch + column, lanes), residual_scale, x);
+          x = is_nan(x) ? Floats{} : x;
+          // The store rounds too. That differs only for ties beside an odd zero point, which no SiLU gives.
+          codes[i] = clamp((Activation == ScalarOp::silu ? x : round(x)) + zero, lowest, INT8_MAX);
         });
-        unroll<size.value>([&](int i) KILN_LAMBDA { store(target + i * block.target_pitch, codes[i], lanes); });
+        unroll<size.value>([&](int i)
+                               KILN_LAMBDA { store(target + (first + i) * block.target_pitch, codes[i], lanes); });
       }
     };
-    take_groups(Index<3>{});
+    take_groups(Index<(Activation == ScalarOp::silu && registers == 32 ? 6 : 3)>{});
     take_groups(Index<2>{});
     take_groups(Index<1>{});
   }
@@ -109,9 +117,12 @@ KILN_INTERLEAVED void finish_as_bytes(const PostOps& __restrict post_ops, const 
 template <ScalarOp Activation>
 Finish shortest_finish(const PostOps& post_ops) {
   if (post_ops.activates_late) return finish<Activation, Reach::late_activation>;
-  if (post_ops.type == DataType::int8 && post_ops.table == nullptr && post_ops.residual_scale == nullptr &&
-      !post_ops.relu) {
-    return finish_as_bytes<Activation>;
+  if (post_ops.type == DataType::int8 && post_ops.table == nullptr) {
+    if (post_ops.residual_scale == nullptr) return finish_as_bytes<Activation, false>;
+    // Residual blocks end in a SiLU, or add first.
+    if constexpr (Activation == ScalarOp::silu || Activation == ScalarOp::cast) {
+      if (post_ops.residual_type == DataType::int8) return finish_as_bytes<Activation, true>;
+    }
   }
   if (post_ops.table != nullptr || post_ops.type == DataType::int8 || post_ops.residual_type == DataType::int8) {
     return finish<Activation, Reach::everything>;

@@ -108,6 +108,16 @@ KILN_INLINE Floats unary(Floats x, [[maybe_unused]] float alpha, [[maybe_unused]
   return x;
 }
 
+/// For results of eight bits' precision. Beside AMX's products an exact SiLU would take most of a layer's time, and
+/// this one is off by a relative 2e-4 at most.
+template <ScalarOp Op>
+KILN_INLINE Floats coarse_unary(Floats x, const ScalarFunction& function) {
+  if constexpr (Op != ScalarOp::silu) return unary<Op>(x, function.alpha, function.beta);
+  const Floats power = x * -log2_e;
+  const Floats near_one = polynomial(fraction_of_power(power), 1.F, 0.695116786F, 0.227644991F, 0.0770670413F);
+  return rough_quotient(x, 1 + scale_by_power(near_one, power));
+}
+
 /// Calls `visit` with the Index of `op` if it is among Ops, and says whether it was.
 template <ScalarOp... Ops, class Visit>
 KILN_INLINE bool visit_op(ScalarOp op, const Visit& visit) {
