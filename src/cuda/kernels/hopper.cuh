@@ -129,9 +129,12 @@ DEVICE void copy_tap(uint32_t to, const TensorMap& map, Mbarrier done, int chann
                                                "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(n), "h"(uint16_t(tap_x)),
                                                "h"(uint16_t(tap_y)))}
 
-DEVICE void prefetch_map(const TensorMap& map) {
-  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+DEVICE void prefetch_box(const TensorMap& map, int channel, int x, int y, int n) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map), "r"(channel), "r"(x),
+               "r"(y), "r"(n));
 }
+
+DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
 DEVICE uint32_t bits_of(float value) { return __float_as_uint(value); }
 DEVICE uint32_t bits_of(int value) { return value; }

@@ -284,12 +284,13 @@ class ChainWriter {
       if (tensor.producer >= 0) continue;
       const bool is_boxed = layout_.tensors[i].is_boxed;
       ++count, boxed += is_boxed ? 1 : 0;
-      const std::string load = fmt::format("input{0}::load(args.input{0}{1}, team, ", i, is_boxed ? "_map" : "");
-      inputs += "  " + load + "tile);\n";
-      reloads[layout_.loads_ahead ? tensor.last_reader : last] += "  if (goes_on) " + load + "next);\n";
+      const std::string from = fmt::format("args.input{}{}, team", i, is_boxed ? "_map" : "");
+      const int free_after = layout_.loads_ahead ? tensor.last_reader : last;
+      inputs += fmt::format("  input{}::load({}, tile);\n", i, from);
+      reloads[free_after] += fmt::format("  if (goes_on) input{}::load({}, next);\n", i, from);
       if (is_boxed) constants += fmt::format("  if (threadIdx.x == 0) prefetch_map(args.input{}_map);\n", i);
-      if (tensor.is_picture)
-        layers += fmt::format("  if (goes_on) input{0}::prefetch(args.input{0}, team, next);\n", i);
+      if (tensor.is_picture || (is_boxed && free_after == last))
+        layers += fmt::format("  if (goes_on) input{}::prefetch({}, next);\n", i, from);
     }
     kernel_.constants({{"INPUTS", count}, {"BOXED_INPUTS", boxed}});
     for (int i = 0; i <= last; ++i) {

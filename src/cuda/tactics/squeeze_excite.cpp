@@ -255,7 +255,7 @@ double squeeze_excite_cycles(const SqueezeExcite& block, const GateLayout& layou
   const int64_t sm_blocks = ceil_div(blocks, gpu.multiprocessors);
   const int64_t resident =
       std::min<int64_t>(1024 / layout.threads, gpu.shared_per_multiprocessor / layout.shared_bytes);
-  const double alone = gate_cycles + (layout.ranks > 1 ? gpu.costs.cluster_sync : 0) +
+  const double alone = gate_cycles + layout.threads + (layout.ranks > 1 ? gpu.costs.cluster_sync : 0) +
                        2 * load_cycles * static_cast<double>(ceil_div(pixels, layout.lanes())) / loads_in_flight;
   return launch_gap_cycles + four_norm({static_cast<double>(ceil_div(sm_blocks, resident)) * alone,
                                         static_cast<double>(sm_blocks * bytes) / bytes_a_cycle});
