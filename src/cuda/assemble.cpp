@@ -14,8 +14,10 @@ namespace {
 class Assembler {
  public:
   Assembler(const Plan& plan, const std::vector<Task>& tasks) : plan_(plan), tasks_(tasks), buffers_(plan.buffers) {
+    std::vector<Group> groups;
     std::vector<Access> touched;
     for (const Task& task : tasks) {
+      groups.push_back(task.group);
       touched.push_back(task.group.access);
       int64_t bytes = 0;
       for (const LaunchSpec& each : task.chosen.launches) bytes = std::max(bytes, each.workspace_bytes);
@@ -28,7 +30,7 @@ class Assembler {
     for (const std::vector<int>& producers : data_dependencies(touched)) {
       backward_.push_back(!producers.empty() && !backward_[producers.back()]);
     }
-    arena_ = lay_out_arena(buffers_, touched, {.concurrent = true});
+    arena_ = lay_out_arena(buffers_, touched, {.concurrent = true, .overwrites = residuals_in_place(plan, groups)});
     places_.resize(buffers_.size());
   }
 

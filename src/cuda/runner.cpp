@@ -105,7 +105,7 @@ class CudaRunner final : public Runner {
     std::vector<double> times(program.layers.size());
     auto host_step = program.host_steps.begin();
     size_t next = 0;
-    // A layer never overwrites what it reads, so it can be repeated on the data that the layers before left.
+    const DeviceMemory saved(device_, program.memory.arena);
     for (int32_t layer = 0; layer < static_cast<int32_t>(times.size()); ++layer) {
       if (host_step != program.host_steps.end() && host_step->layer == layer) {
         const auto start = std::chrono::steady_clock::now();
@@ -116,9 +116,8 @@ class CudaRunner final : public Runner {
       }
       const size_t first = next;
       while (next < program.launches.size() && program.launches[next].layer == layer) ++next;
-      times[layer] = time_in_chain(device_, stream_, nodes_between(loaded, first, next), bindings_, loaded.overlap);
+      times[layer] = time_layer(nodes_between(loaded, first, next), loaded.overlap, saved);
     }
-    check_status("the inference");
     return times;
   }
 
@@ -127,6 +126,23 @@ class CudaRunner final : public Runner {
     std::weak_ptr<const Executable> executable;
     std::vector<LaunchGraph> graphs;  ///< host steps come between them
   };
+
+  /// Leaves the arena as one run of the nodes does. Repeating a layer that overwrites its residual changes that, and
+  /// may overflow.
+  double time_layer(const std::vector<GraphNode>& nodes, bool overlap, const DeviceMemory& saved) {
+    const auto copy = [&](DevicePointer to, DevicePointer from) {
+      if (saved.bytes() > 0) driver().copy_on_device(to, from, saved.bytes(), stream_.handle());
+    };
+    copy(saved.address(), bindings_.arena);
+    const double milliseconds = time_in_chain(device_, stream_, nodes, bindings_, overlap);
+    std::memset(status_.host(), 0, first_overflow_flag + flags_in_use_);
+    copy(bindings_.arena, saved.address());
+    const LaunchGraph once(device_, chained(nodes), bindings_, overlap);
+    once.launch(stream_.handle());
+    stream_.synchronize();
+    check_status("the inference");
+    return milliseconds;
+  }
 
   void check_status(std::string_view culprit) {
     auto* const status = static_cast<char*>(status_.host());

@@ -39,13 +39,15 @@ struct Separation {
 
 int64_t arena_limit(int64_t peak_live) { return peak_live + peak_live / 5; }
 
-std::vector<Block> find_blocks(std::span<const Buffer> buffers, std::span<const Access> launches) {
+/// `holders` has for each buffer the one whose block it shares.
+std::vector<Block> find_blocks(std::span<const Buffer> buffers, std::span<const Access> launches,
+                               const std::vector<BufferId>& holders) {
   std::vector<Block> blocks(buffers.size());
   for (int step = 0; step < static_cast<int>(launches.size()); ++step) {
-    for (const View& view : launches[step].reads) blocks[view.buffer].users.push_back(step);
+    for (const View& view : launches[step].reads) blocks[holders[view.buffer]].users.push_back(step);
     for (const View& view : launches[step].writes) {
-      blocks[view.buffer].users.push_back(step);
-      blocks[view.buffer].writers.push_back(step);
+      blocks[holders[view.buffer]].users.push_back(step);
+      blocks[holders[view.buffer]].writers.push_back(step);
     }
   }
   for (BufferId id = 0; id < static_cast<int>(buffers.size()); ++id) {
@@ -205,7 +207,10 @@ void add_reuse_dependencies(const std::vector<Block>& blocks, const std::vector<
 }  // namespace
 
 Arena lay_out_arena(std::span<const Buffer> buffers, std::span<const Access> launches, const ArenaOptions& options) {
-  const std::vector<Block> blocks = find_blocks(buffers, launches);
+  std::vector<BufferId> holders(buffers.size());
+  std::iota(holders.begin(), holders.end(), 0);
+  for (const auto [result, operand] : options.overwrites) holders[result] = holders[operand];
+  const std::vector<Block> blocks = find_blocks(buffers, launches, holders);
   Arena arena{.offsets = std::vector<int64_t>(buffers.size(), -1),
               .peak_live = peak_live_bytes(blocks, launches.size())};
   Placement placement = place_tightly(blocks, arena.peak_live);
@@ -217,6 +222,7 @@ Arena lay_out_arena(std::span<const Buffer> buffers, std::span<const Access> lau
   }
   arena.bytes = placement.bytes;
   for (size_t index = 0; index < blocks.size(); ++index) arena.offsets[blocks[index].buffer] = placement.offsets[index];
+  for (const auto [result, operand] : options.overwrites) arena.offsets[result] = arena.offsets[operand];
   return arena;
 }
 

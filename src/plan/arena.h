@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "plan/dependencies.h"
+#include "plan/in_place.h"
 
 namespace kiln {
 
@@ -13,9 +13,11 @@ constexpr int64_t arena_alignment = 256;
 struct ArenaOptions {
   /// For devices that run independent steps side by side: spends up to a fifth more memory on keeping them apart.
   bool concurrent = false;
+  std::vector<Overwrite> overwrites;
 };
 
-/// The scratch buffers' places in one block of memory. A step's results never share memory with what it reads.
+/// The scratch buffers' places in one block of memory. But for overwrites, a step's results never share memory with
+/// what it reads.
 struct Arena {
   std::vector<int64_t> offsets;  ///< bytes, by buffer; -1 for one that is not scratch, or that nothing touches
   int64_t bytes = 0;

@@ -42,6 +42,20 @@ TEST(CudaBackend, RunsDetectors) {
   }
 }
 
+TEST(CudaBackend, AddsResidualsInPlaceAndProfilesThemWithoutOverflow) {
+  KILN_NEEDS_GPU();
+  Net net;
+  ValueId x = net.mul(net.conv(net.input({2, 8, 19, 23}), 128), net.scalar(3000));
+  for (const int64_t kernel : {1, 3, 1}) x = net.add(x, net.conv(net.relu(net.conv(x, 32)), 128, kernel));
+  const Graph graph = net.finish({net.conv(x, 8)});
+  const auto backend = make_cuda_backend({.half = true});
+  const ExecutablePtr executable = compile_graph(*backend, graph);
+  EXPECT_LT(executable->memory().arena, 2 * 2 * 19 * 23 * 128 * 2);
+  const auto runner = backend->make_runner();
+  EXPECT_EQ(runner->profile(executable, random_inputs(graph), 1).size(), executable->layers().size());
+  expect_right(*runner, executable, graph, half_tolerance);
+}
+
 TEST(CudaBackend, RunsRandomGraphs) {
   KILN_NEEDS_GPU();
   for (uint64_t seed = 0; seed < 8; ++seed) {

@@ -2,11 +2,14 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "passes/optimize.h"
 #include "plan/lower.h"
 #include "plan/precedence.h"
 #include "plan/traits.h"
 #include "plan/views.h"
+#include "support/net.h"
 #include "support/suite.h"
 
 namespace kiln::test {
@@ -14,7 +17,12 @@ namespace {
 
 /// Replays the steps on the arena's bytes. Each must follow the writer of what it reads, and whoever touched what it
 /// overwrites.
-void expect_safe_in_any_order(const Plan& plan, const Arena& arena) {
+void expect_safe_in_any_order(const Plan& plan, const std::vector<Overwrite>& allowed) {
+  const Arena arena = lay_out_arena(plan, {.concurrent = true, .overwrites = allowed});
+  const auto overwrites = [&](const View& view, BufferId holder) {
+    return std::ranges::any_of(allowed,
+                               [&](Overwrite each) { return each.result == view.buffer && each.operand == holder; });
+  };
   struct Cell {
     BufferId holder = -1;
     int writer = -1;
@@ -39,7 +47,8 @@ void expect_safe_in_any_order(const Plan& plan, const Arena& arena) {
     }
     for (const View& view : writes(plan.steps[step])) {
       for_each_cell(view, [&](Cell& cell) {
-        for (const int user : cell.users) is_safe = is_safe && precedence.precedes(user, step);
+        for (const int user : cell.users)
+          is_safe = is_safe && (precedence.precedes(user, step) || (user == step && overwrites(view, cell.holder)));
         cell = {view.buffer, step, {step}};
       });
     }
@@ -55,8 +64,32 @@ TEST(Arena, IsSafeForStepsThatRunSideBySide) {
   for (uint64_t seed = 0; seed < 60; ++seed) graphs.push_back(random_graph(seed));
   for (const Graph& graph : graphs) {
     const Plan plan = make_plan(optimize(graph), gpu_traits);
-    expect_safe_in_any_order(plan, lay_out_arena(plan, {.concurrent = true}));
+    expect_safe_in_any_order(plan, {});
+    expect_safe_in_any_order(plan, residuals_in_place(plan, single_groups(plan)));
   }
+}
+
+TEST(Arena, OverwritesAResidualOnlyWhereNothingElseMayReadIt) {
+  Net net;
+  const auto block = [&](ValueId x, int64_t kernel) { return net.add(x, net.conv(net.layer(x, 8), 16, kernel)); };
+  const ValueId twice = block(block(net.layer(net.input({1, 8, 9, 7}), 16), 1), 3);
+  const ValueId own_input = net.add(twice, net.conv(twice, 16, 3));
+  const ValueId beside = net.conv(own_input, 8, 3);  // which may run at the same time as the next block
+  const Plan plan = make_plan(optimize(net.finish({beside, net.conv(block(own_input, 1), 8)})), gpu_traits);
+  const std::vector<Group> groups = single_groups(plan);
+  const std::vector<Overwrite> found = residuals_in_place(plan, groups);
+  ASSERT_EQ(found.size(), 2);
+  EXPECT_EQ(found[0].result, found[1].operand);
+  expect_safe_in_any_order(plan, found);
+
+  // In one kernel with the 3x3 layer after it, the first sum is computed with a halo.
+  std::vector<GroupMerge> runs = convolution_runs(plan, groups, 3);
+  std::erase_if(runs, [](const GroupMerge& run) { return run.group.steps != std::vector{3, 4, 5}; });
+  std::vector<Group> chained = groups;
+  chained.erase(chained.begin() + 4, chained.begin() + 6);
+  chained[3] = runs.at(0).group;
+  chained[3].access.writes.push_back(writes(plan.steps[3])[0]);
+  EXPECT_TRUE(residuals_in_place(plan, chained).empty());
 }
 
 TEST(Arena, IsAtMostAFifthLargerThanWhatLivesAtOnce) {
