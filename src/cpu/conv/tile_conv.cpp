@@ -4,6 +4,7 @@
 // another. A pointwise layer reads its input in place.
 
 #include <cstring>
+#include <utility>
 
 #include "cpu/conv/conv_layer.h"
 
@@ -30,7 +31,7 @@ class TileConv final : public ConvLayer {
     // The last tile's rows, and a byte row's last tile, reach beyond the patch.
     const int64_t slack = tile_side * window_pitch_ + layout.steps * step_bytes;
     patch_at_ = scratch().add<char>(in_place_ ? 0 : planes() * plane_bytes_ + slack);
-    sums_at_ = scratch().add<float>(batch_rows * batch_columns);
+    sums_at_ = scratch().add<float>(2 * batch_size);
     divide_work(joined_.batch * rows_.parts * columns_.parts, groups_.parts);
     if (scratch_bytes() > INT32_MAX) fail("the filter's window takes more than 2 GiB");
   }
@@ -42,9 +43,17 @@ class TileConv final : public ConvLayer {
  private:
   /// The sums that are finished at once.
   static constexpr int64_t batch_rows = 2 * tile_side, batch_panels = 2, batch_columns = batch_panels * 2 * tile_side;
+  static constexpr int64_t batch_size = batch_rows * batch_columns;
 
   struct Area {
     int64_t image, top, left, height, width;
+  };
+
+  /// Windows whose products have been started. The sums' rows count from the window `start`.
+  struct Batch {
+    Sums sums;
+    int64_t start = 0, first = 0, end = 0;
+    int64_t column = 0;
   };
 
   int64_t planes() const { return std::min(y_.stride, y_.reach()); }
@@ -133,12 +142,28 @@ class TileConv final : public ConvLayer {
   void multiply(TileProduct& product, const Panel& panel) const {
     product.column_tiles = static_cast<int>(panel.width / tile_side);
     product.weights = weights_at(layout.bytes_before(panel.column));
-    product.start = &bias[panel.column];
-    if (!problem.is_int8()) return kernels_.multiply_bfloat16(product);
-    product.start = &starts_[panel.column];
-    product.scale = &scale_[panel.column];
     product.bias = &bias[panel.column];
-    kernels_.multiply_int8(product);
+    (problem.is_int8() ? kernels_.multiply_int8 : kernels_.multiply_bfloat16)(product);
+  }
+
+  int64_t pixel_of(const Area& area, int64_t window) const {
+    return (area.image * y_.output + area.top + window / windows_in_row_) * x_.output + area.left +
+           window % windows_in_row_;
+  }
+
+  void finish_batch(Bases bases, const Area& area, const Batch& batch, char* memory) const {
+    Sums sums = batch.sums;
+    if (problem.is_int8() && batch.end > batch.first) {
+      kernels_.scale_sums({sums.data + (batch.first - batch.start) * batch_columns, batch_columns,
+                           batch.end - batch.first, round_up(sums.channels, tile_side), &starts_[batch.column],
+                           &scale_[batch.column], &bias[batch.column]});
+    }
+    for (int64_t at = batch.first; at < batch.end; at += windows_in_row_ - at % windows_in_row_) {
+      sums.data = batch.sums.data + (at - batch.start) * batch_columns;
+      sums.first_pixel = pixel_of(area, at);
+      sums.pixels = std::min(batch.end - at, area.width - at % windows_in_row_);
+      if (sums.pixels > 0) finish(bases, sums, memory);
+    }
   }
 
   void run_part(Bases bases, int64_t block, int64_t group, Worker& worker) const override {
@@ -152,16 +177,16 @@ class TileConv final : public ConvLayer {
     kernels_.release();
   }
 
-  /// A batch of windows stays in the first-level cache while the group's weights stream past it.
+  /// A batch of windows stays in the first-level cache while the group's weights stream past it. It is finished
+  /// only once the next has been started, since its sums take long to leave the tile registers.
   void compute(Bases bases, const Area& area, int64_t group, bool is_new, char* memory) const {
     const char* input = in_place_ ? pixel_at(bases, area.image, area.top, area.left) : memory + patch_at_;
     const std::span<const Panel> panels = std::span(layout.panels).subspan(groups_.first(group), groups_.count(group));
     const int64_t windows = (area.height - 1) * windows_in_row_ + area.width;
-    const int64_t corner = (area.image * y_.output + area.top) * x_.output + area.left;
-    const auto pixel_of = [&](int64_t at) { return corner + at / windows_in_row_ * x_.output + at % windows_in_row_; };
     const int64_t count = std::ssize(panels), turns = ceil_div(windows, batch_rows) * count;
     const Ahead weights = next_weights(group);
-    auto* sums = part_at<float>(memory, sums_at_);
+    float *sums = part_at<float>(memory, sums_at_), *other_sums = sums + batch_size;
+    Batch waiting;
     TileProduct product{.input_pitch = window_pitch_,
                         .offsets = offsets_.data(),
                         .depth_tiles = static_cast<int>(offsets_.size()),
@@ -180,7 +205,7 @@ class TileConv final : public ConvLayer {
       for (int64_t i = 0; i < count; i += batch_panels) {
         const int64_t taken = std::min(batch_panels, count - i);
         const Panel& last = panels[i + taken - 1];
-        Sums batch{sums,        batch_columns,   pixel_of(first),
+        Sums batch{sums,        batch_columns,   pixel_of(area, first),
                    end - first, panels[i].first, last.first + last.count - panels[i].first};
         const Ahead targets = targets_of(bases, batch);
         for (int64_t j = i; j < i + taken; ++j) {
@@ -190,14 +215,11 @@ class TileConv final : public ConvLayer {
           product.ahead[2] = share_of(targets, j - i, taken);
           multiply(product, panels[j]);
         }
-        for (int64_t at = first; at < end; at += windows_in_row_ - at % windows_in_row_) {
-          batch.data = sums + (at - start) * batch_columns;
-          batch.first_pixel = pixel_of(at);
-          batch.pixels = std::min(end - at, area.width - at % windows_in_row_);
-          if (batch.pixels > 0) finish(bases, batch, memory);
-        }
+        finish_batch(bases, area, std::exchange(waiting, {batch, start, first, end, panels[i].column}), memory);
+        std::swap(sums, other_sums);
       }
     }
+    finish_batch(bases, area, waiting, memory);
   }
 
   ConvProblem joined_;

@@ -283,19 +283,27 @@ struct TileProduct {
   const int32_t* offsets = nullptr;  ///< where each tile's share of the depth starts within a row, in bytes
   int depth_tiles = 0;
   int steps = 0;                  ///< of each of those, as configured
-  const char* weights = nullptr;  ///< as in a Product, and so are the next five. `start` is one row
-  const void* start = nullptr;
-  const float* scale = nullptr;
-  const float* bias = nullptr;
+  const char* weights = nullptr;  ///< as in a Product
+  const float* bias = nullptr;    ///< what sums of bfloat16 start from. Those of bytes stay whole numbers
   float* sums = nullptr;
   int64_t pitch = 0;
   Ahead ahead[3];
+};
+
+/// Sums of bytes that become floats in their place. The arrays are as in a Product.
+struct IntegerSums {
+  float* sums = nullptr;
+  int64_t pitch = 0, rows = 0, columns = 0;
+  const int32_t* start = nullptr;
+  const float* scale = nullptr;
+  const float* bias = nullptr;
 };
 
 struct TileKernels {
   /// Shapes this thread's tile registers, until release().
   void (*configure)(int steps);
   void (*multiply_int8)(const TileProduct&);  ///< of signed bytes
+  void (*scale_sums)(const IntegerSums&);
   void (*multiply_bfloat16)(const TileProduct&);
   void (*release)();
 };

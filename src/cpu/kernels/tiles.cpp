@@ -49,8 +49,12 @@ void multiply_block(const TileProduct& __restrict product) {
                          KILN_LAMBDA { unroll<ColumnTiles>([&](auto column) KILN_LAMBDA { visit(row, column); }); });
   };
   for_each_sum([&](auto row, auto column) KILN_LAMBDA {
-    load_tile<2 * decltype(row)::value + decltype(column)::value>(
-        static_cast<const char*>(product.start) + column * tile_row_bytes, 0);
+    constexpr int tile = 2 * decltype(row)::value + decltype(column)::value;
+    if constexpr (std::is_same_v<Element, int8_t>) {
+      clear_tile<tile>();
+    } else {
+      load_tile<tile>(product.bias + column * tile_side, 0);
+    }
   });
 
   const int turns = product.depth_tiles;
@@ -75,14 +79,16 @@ void multiply_block(const TileProduct& __restrict product) {
     save_tile<2 * decltype(row)::value + decltype(column)::value>(product.sums + (row * pitch + column) * tile_side,
                                                                   pitch * step_bytes);
   });
-  if constexpr (std::is_same_v<Element, int8_t>) {
-    for (int column = 0; column < ColumnTiles * tile_side; column += lanes) {
-      const Floats scale = load(product.scale + column), bias = load(product.bias + column);
-      float* sums = product.sums + column;
+}
+
+void scale_sums(const IntegerSums& __restrict block) {
+  for (int64_t column = 0; column < block.columns; column += lanes) {
+    const Ints start = load_as<Ints>(block.start + column);
+    const Floats scale = load(block.scale + column), bias = load(block.bias + column);
+    float* sums = block.sums + column;
 #pragma GCC unroll 4
-      for (int row = 0; row < RowTiles * tile_side; ++row, sums += pitch) {
-        store(sums, fma(to_floats(load_as<Ints>(sums)), scale, bias));
-      }
+    for (int64_t row = 0; row < block.rows; ++row, sums += block.pitch) {
+      store(sums, fma(to_floats(load_as<Ints>(sums) + start), scale, bias));
     }
   }
 }
@@ -99,6 +105,7 @@ void multiply_in_tiles(const TileProduct& product) {
 
 extern const TileKernels tile_kernels = {.configure = configure,
                                          .multiply_int8 = multiply_in_tiles<int8_t>,
+                                         .scale_sums = scale_sums,
                                          .multiply_bfloat16 = multiply_in_tiles<BFloatBits>,
                                          .release = release};
 

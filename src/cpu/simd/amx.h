@@ -10,6 +10,11 @@ KILN_INLINE void configure_tiles(const TileConfig& config) { asm volatile("ldtil
 KILN_INLINE void release_tiles() { asm volatile("tilerelease"); }
 
 template <int Tile>
+KILN_INLINE void clear_tile() {
+  asm volatile("tilezero %%tmm%c0" : : "n"(Tile));
+}
+
+template <int Tile>
 KILN_INLINE void load_tile(const void* from, int64_t pitch) {
   asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(pitch), "n"(Tile) : "memory");
 }

@@ -40,6 +40,11 @@ inline TileState& configured_tiles(int tile) {
 }
 
 template <int Tile>
+void clear_tile() {
+  __builtin_memset(configured_tiles(Tile).rows[Tile], 0, sizeof TileState::rows[Tile]);
+}
+
+template <int Tile>
 void load_tile(const void* from, int64_t pitch) {
   TileState& state = configured_tiles(Tile);
   for (int row = 0; row < state.config.rows[Tile]; ++row) {
