@@ -107,7 +107,7 @@ class Assembler {
           address = place_constant(spec.constants[address.index]).plus(address.offset);
         }
       });
-      program.launches.push_back({std::move(launch), layer, follows});
+      program.launches.push_back({std::move(launch), layer, follows, task.starts_early});
       follows = {static_cast<int32_t>(program.launches.size()) - 1};
     }
     last_launches_.push_back(static_cast<int32_t>(program.launches.size()) - 1);

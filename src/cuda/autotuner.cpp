@@ -55,8 +55,8 @@ auto fastest(std::vector<Implementation>& entries) {
 }
 
 std::vector<Implementation> runners_up(std::vector<Implementation> entries) {
-  constexpr double near = 1.15;
-  constexpr size_t most = 3;
+  constexpr double near = 1.25;
+  constexpr size_t most = 4;
   std::ranges::stable_sort(entries, {}, &Implementation::milliseconds);
   std::vector<Implementation> kept;
   for (size_t i = 1; i < entries.size() && i <= most && entries[i].milliseconds < near * entries[0].milliseconds; ++i)

@@ -48,7 +48,8 @@ void apply_chains(std::vector<Task>& tasks, std::vector<MergedTask>& runs, const
 }  // namespace
 
 void chain_by_time(std::vector<Task>& tasks, Autotuner& autotuner, int effort) {
-  constexpr double optimism = 0.95, slight = 0.005;
+  // Among other kernels a launch takes longer than when it is repeated. The graph tuner undoes a chain that loses.
+  constexpr double optimism = 0.95, slight = 0.005, launch_milliseconds = 0.0003;
   double cycles = 0, milliseconds = 0;
   for (const Task& task : tasks) {
     if (task.chosen.milliseconds > 0) cycles += task.chosen.cost, milliseconds += task.chosen.milliseconds;
@@ -57,6 +58,7 @@ void chain_by_time(std::vector<Task>& tasks, Autotuner& autotuner, int effort) {
   std::vector<double> apart(runs.size()), gains(runs.size());
   parallel_for(std::ssize(runs), [&](int64_t i) {
     for (int part = runs[i].first; part <= runs[i].second; ++part) apart[i] += tasks[part].chosen.milliseconds;
+    apart[i] += (runs[i].second - runs[i].first) * launch_milliseconds;
     gains[i] = apart[i] - optimism * cheapest(runs[i].task) * milliseconds / cycles;
   });
 

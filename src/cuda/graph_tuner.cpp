@@ -118,6 +118,39 @@ void try_parts(std::vector<Task>& tasks, Judge& judge) {
   }
 }
 
+/// For each task, the milliseconds by which the longest path through it is shorter than the longest of all.
+std::vector<double> slack_of(const std::vector<Task>& tasks) {
+  std::vector<Access> touched;
+  for (const Task& task : tasks) touched.push_back(task.group.access);
+  const std::vector<std::vector<int>> producers = data_dependencies(touched);
+  std::vector<double> up_to(tasks.size()), after(tasks.size()), slack(tasks.size());
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    for (const int producer : producers[i]) up_to[i] = std::max(up_to[i], up_to[producer]);
+    up_to[i] += tasks[i].chosen.milliseconds;
+  }
+  const double longest = std::ranges::max(up_to);
+  for (size_t i = tasks.size(); i-- > 0;) {
+    for (const int producer : producers[i])
+      after[producer] = std::max(after[producer], after[i] + tasks[i].chosen.milliseconds);
+    slack[i] = longest - up_to[i] - after[i];
+  }
+  return slack;
+}
+
+/// A side branch that starts early waits in the room that the longest path needs.
+void try_late_starts(std::vector<Task>& tasks, Judge& judge) {
+  const std::vector<double> slack = slack_of(tasks);
+  for (const double least : {0.016, 0.008, 0.005, 0.003}) {
+    if (!judge.goes_on()) return;
+    std::vector<Task*> changed;
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      if (slack[i] >= least && std::exchange(tasks[i].starts_early, false)) changed.push_back(&tasks[i]);
+    }
+    if (changed.empty() || judge.accepts()) continue;
+    for (Task* task : changed) task->starts_early = true;
+  }
+}
+
 void try_runners_up(std::vector<Task>& tasks, Judge& judge) {
   // Layers that are alike change together, which makes the difference large enough to see.
   std::map<std::string, std::vector<Task*>> alike;
@@ -130,7 +163,7 @@ void try_runners_up(std::vector<Task>& tasks, Judge& judge) {
   for (auto& [key, group] : alike) {
     const Task& task = *group[0];
     for (size_t rank = 0; rank < task.runners_up.size(); ++rank) {
-      constexpr double hoped = 1.2;  // of the time alone, what a choice may lose among others
+      constexpr double hoped = 1.3;  // of the time alone, what a choice may lose among others
       const double chance = hoped * task.chosen.milliseconds - task.runners_up[rank].milliseconds;
       trials.emplace(chance * static_cast<double>(group.size()), std::pair(&group, rank));
     }
@@ -158,6 +191,7 @@ void tune_in_graph(std::vector<Task>& tasks, SharedState& shared, int effort) {
     return;  // the engine itself may still fit
   }
   try_parts(tasks, *judge);
+  if (shared.overlaps_launches()) try_late_starts(tasks, *judge);
   try_runners_up(tasks, *judge);
   judge->finish();
   for (const Task& task : tasks) shared.choices.made[task.key][task.size] = task.chosen.tactic;

@@ -107,7 +107,7 @@ std::unique_ptr<KernelTimer::Inference> KernelTimer::prepare(Assembly assembly, 
   }
   std::vector<GraphNode> nodes;
   for (const ScheduledLaunch& each : inference->program.launches)
-    nodes.push_back({&each.launch, shared_.kernels.at(each.launch.kernel).loaded, each.follows});
+    nodes.push_back({&each.launch, shared_.kernels.at(each.launch.kernel).loaded, each.follows, each.starts_early});
   inference->graph.emplace(*shared_.device, side_by_side ? nodes : chained(nodes), bindings,
                            shared_.overlaps_launches());
   return inference;

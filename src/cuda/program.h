@@ -12,6 +12,7 @@ struct ScheduledLaunch {
   Launch launch;
   int32_t layer = 0;
   std::vector<int32_t> follows;  ///< earlier launches
+  bool starts_early = true;      ///< whether it may take its room on the GPU while those still run
 };
 
 /// A step that no tactic takes. The host runs it, or has its plugin queue it, after all launches before `position` and

@@ -27,7 +27,7 @@ std::vector<GraphNode> nodes_between(const CudaExecutable& executable, size_t fi
   std::vector<GraphNode> nodes;
   for (size_t i = first; i < end; ++i) {
     const ScheduledLaunch& each = executable.program.launches[i];
-    nodes.push_back({&each.launch, executable.kernels[i]});
+    nodes.push_back({&each.launch, executable.kernels[i], {}, each.starts_early});
     for (const int32_t earlier : each.follows) {
       if (earlier >= static_cast<int32_t>(first)) nodes.back().follows.push_back(earlier - static_cast<int>(first));
     }

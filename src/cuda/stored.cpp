@@ -41,7 +41,10 @@ struct PlanSchema {
   }
   static void fields(Stored& archive, Digest& x) { archive(x.high, x.low); }
   static void fields(Stored& archive, TensorType& x) { archive(x.type, x.shape); }
-  static void fields(Stored& archive, ScheduledLaunch& x) { archive(x.launch, x.layer, x.follows); }
+  static void fields(Stored& archive, ScheduledLaunch& x) {
+    archive(x.launch, x.layer, x.follows);
+    archive.appended(x.starts_early);
+  }
   static void fields(Stored& archive, Address& x) { archive(x.space, x.index, x.offset); }
   template <class Value>
   static void fields(Stored& archive, Launch::Patch<Value>& x) {

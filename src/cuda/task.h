@@ -27,6 +27,7 @@ struct Task {
   std::vector<Task> parts;                 ///< the tasks that it was merged from, if any
   Implementation chosen;                   ///< without launches, it runs on the host
   std::vector<Implementation> runners_up;  ///< that timed nearly as fast, the fastest first
+  bool starts_early = true;                ///< see ScheduledLaunch
 
   /// The candidates refer to the task.
   Offers offers(std::span<const std::string> wanted = {});

@@ -78,7 +78,8 @@ std::vector<Handle> add_nodes(Handle graph, std::span<const GraphNode> nodes, co
       driver().set_node_attribute.attempt(handles[i], preferred_carveout, all_shared.data());
     }
     for (const int earlier : nodes[i].follows) {
-      if (overlap && driver().add_typed_edges.attempt(graph, &handles[earlier], &handles[i], &programmatic, 1) == 0) {
+      if (overlap && nodes[i].starts_early &&
+          driver().add_typed_edges.attempt(graph, &handles[earlier], &handles[i], &programmatic, 1) == 0) {
         continue;
       }
       driver().add_edges(graph, &handles[earlier], &handles[i], 1);

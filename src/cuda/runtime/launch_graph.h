@@ -14,6 +14,7 @@ struct GraphNode {
   const Launch* launch = nullptr;
   std::shared_ptr<const Kernel> kernel;
   std::vector<int> follows;  ///< earlier nodes
+  bool starts_early = true;  ///< by programmatic dependent launch, where the graph overlaps
 };
 
 /// Where the spaces of Address are.
