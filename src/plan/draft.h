@@ -30,7 +30,8 @@ class Draft {
   BufferId add_buffer(Buffer buffer);
   int buffer_count() const { return static_cast<int>(buffers_.size()); }
   const Buffer& buffer(const View& view) const { return buffers_[view.buffer].buffer; }
-  /// Marks a buffer whose rounding to float16 the model asks for, so that fusion may not skip it.
+  /// Marks a buffer that fusion may not skip: the model asks for its rounding to float16, or it holds a waiting
+  /// shortcut in bytes.
   void keep_rounding(const View& view) { buffers_[view.buffer].keeps_rounding = true; }
   bool keeps_rounding(const View& view) const { return buffers_[view.buffer].keeps_rounding; }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "graph/constants.h"
@@ -29,6 +30,23 @@ bool keeps_layout(const Op& op) {
 
 /// What has another type runs on the reference evaluator. FP8 has its own only at a model's inputs and outputs.
 bool suits_formulas(DataType type) { return type != DataType::float64 && !is_float8(type); }
+
+/// Where the node adds two branches that end in INT8 convolutions, the one that is ready first must wait in memory.
+/// Returns the bytes that it is rounded to on its way, or -1.
+ValueId waiting_codes(const Graph& graph, const Node& add) {
+  std::array<std::pair<ValueId, ValueId>, 2> branches;  // the convolution's input, and the bytes
+  for (size_t side = 0; side < branches.size(); ++side) {
+    ValueId codes = -1;
+    const Node* node = graph.producer(add.inputs[side]);
+    for (; node != nullptr && node->op.as<Elementwise>() != nullptr; node = graph.producer(node->inputs[0])) {
+      if (node->inputs.size() > 1 && !graph.constant(node->inputs[1])) return -1;
+      if (codes < 0 && graph.type(node->outputs[0]).type == DataType::int8) codes = node->outputs[0];
+    }
+    if (node == nullptr || node->op.as<Int8Conv>() == nullptr) return -1;
+    branches[side] = {node->inputs[0], codes};
+  }
+  return branches[0].first != branches[1].first ? std::ranges::min(branches).second : -1;
+}
 
 class Translator {
  public:
@@ -172,6 +190,9 @@ class Translator {
     const TensorType& result = graph_.type(node.outputs[0]);
     const DataType operand_type = graph_.type(node.inputs.back()).type;
     if (!suits_formulas(result.type) || !suits_formulas(operand_type)) return false;
+
+    if (const ValueId codes = elementwise->function.op == ScalarOp::add ? waiting_codes(graph_, node) : -1; codes >= 0)
+      draft_.keep_rounding(views_[codes]);
 
     FormulaBuilder builder;
     Instruction call{.kind = Instruction::Kind::apply, .type = computed_type(result.type)};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "base/thread_pool.h"
 #include "ops/attention.h"
@@ -50,8 +51,10 @@ std::vector<float> clipped_for_least_error(const std::vector<Histogram>& channel
 /// square root of each channel's largest value would split the spread evenly between the two. A lower power leaves the
 /// quiet channels room for what the samples did not show.
 constexpr float spread_power = 0.4F;
+/// No weights pay for the scales of a shortcut, which is only added.
+constexpr float shortcut_spread_power = 0.8F;
 
-TensorRange least_squares_range(const std::vector<Histogram>& channels) {
+TensorRange least_squares_range(const std::vector<Histogram>& channels, float power) {
   float largest = 0;
   float lowest_of_all = 0;
   for (const Histogram& channel : channels) {
@@ -61,7 +64,7 @@ TensorRange least_squares_range(const std::vector<Histogram>& channels) {
   std::vector<float> balanced;
   balanced.reserve(channels.size());
   for (const Histogram& channel : channels) {
-    const float share = largest > 0 ? std::pow(channel.largest() / largest, spread_power) : 0;
+    const float share = largest > 0 ? std::pow(channel.largest() / largest, power) : 0;
     balanced.push_back(std::max(share, least_channel_share) * largest);
   }
   balanced = clipped_for_least_error(channels, balanced);
@@ -152,7 +155,7 @@ void Calibrator::observe(const Graph& graph, std::span<const ValueId> values, Te
       threads);
 }
 
-TensorRange Calibrator::range_of(const Record& record) const {
+TensorRange Calibrator::range_of(const Record& record, bool is_shortcut) const {
   const Histogram& whole = record.histograms[0];
   switch (method_) {
     case CalibrationMethod::entropy:
@@ -164,7 +167,7 @@ TensorRange Calibrator::range_of(const Record& record) const {
     case CalibrationMethod::mse:
       break;
   }
-  return least_squares_range(record.histograms);
+  return least_squares_range(record.histograms, is_shortcut ? shortcut_spread_power : spread_power);
 }
 
 void Calibrator::add_linear_ranges(const Graph& graph, RangeTable& table) const {
@@ -183,9 +186,16 @@ void Calibrator::add_linear_ranges(const Graph& graph, RangeTable& table) const 
 }
 
 RangeTable Calibrator::finish(const Graph& graph) const {
+  std::set<std::string> shortcuts;
+  for (const Node& node : graph.nodes()) {
+    if (const std::optional<size_t> side = projected_shortcut(graph, node)) {
+      const std::vector<std::string>& names = graph.value(node.inputs[*side]).names;
+      shortcuts.insert(names.begin(), names.end());
+    }
+  }
   RangeTable table;
   for (const auto& [key, record] : records_) {
-    const TensorRange range = record.histograms.empty() ? TensorRange() : range_of(record);
+    const TensorRange range = record.histograms.empty() ? TensorRange() : range_of(record, shortcuts.contains(key));
     if (range.whole == 0) continue;
     for (const std::string& name : record.names) table[name] = range;
   }

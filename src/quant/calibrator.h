@@ -35,7 +35,7 @@ class Calibrator {
   };
 
   Record& record_for(const Value& value);
-  TensorRange range_of(const Record& record) const;
+  TensorRange range_of(const Record& record, bool is_shortcut = false) const;
   void add_linear_ranges(const Graph& graph, RangeTable& table) const;
 
   CalibrationMethod method_;

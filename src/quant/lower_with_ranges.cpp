@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -155,12 +156,17 @@ class RangeLowering {
            graph_.type(node.inputs[0]) == graph_.type(node.inputs[1]);
   }
 
-  /// The earlier operand comes from memory. Where it is there as int8 anyway, no float copy is kept beside it.
+  /// The earlier operand comes from memory. Where it is there as int8 anyway, no float copy is kept beside it. A
+  /// projected shortcut is held as the identity shortcuts after it are.
   Replacement lower_residual_add(Rewriter& rewriter, const Node& add) {
     const std::vector<ValueId>& operands = rewriter.original().inputs;
-    const size_t earlier = operands[0] < operands[1] ? 0 : 1;
+    const auto is_int8 = [&](ValueId id) { return weights_.contains(id) && !linear_codings_.contains(id); };
+    const std::optional<size_t> projected =
+        std::ranges::all_of(operands, is_int8) ? projected_shortcut(graph_, rewriter.original()) : std::nullopt;
+    const size_t earlier = projected.value_or(operands[0] < operands[1] ? 0 : 1);
     const ValueId skip = operands[earlier];
-    if (!stored_[skip] || graph_.constant(operands[1 - earlier])) return {};
+    const bool has_codes = stored_[skip] || (projected && scales_[skip].scale);
+    if (!has_codes || graph_.constant(operands[1 - earlier])) return {};
     std::vector<ValueId> inputs = add.inputs;
     inputs[earlier] = add_dequantize(rewriter, codes_of(rewriter, skip), scales_[skip].scale, scales_[skip].zero);
     return {rewriter.add(add.op, inputs)};

@@ -85,4 +85,15 @@ ValueId add_int8_conv(Rewriter& rewriter, const Node& conv, ValueId input, int i
                        rewriter.add_constant(weights.scales)});
 }
 
+std::optional<size_t> projected_shortcut(const Graph& graph, const Node& node) {
+  const auto* elementwise = node.op.as<Elementwise>();
+  const auto is_convolved = [&](ValueId id) {
+    return graph.producer(id) != nullptr && graph.producer(id)->op.as<Conv>() != nullptr;
+  };
+  if (elementwise == nullptr || elementwise->function.op != ScalarOp::add ||
+      !std::ranges::all_of(node.inputs, is_convolved))
+    return std::nullopt;
+  return graph.producer(node.inputs[0])->inputs[0] < graph.producer(node.inputs[1])->inputs[0] ? 0 : 1;
+}
+
 }  // namespace kiln

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "graph/rewriter.h"
 #include "quant/lower.h"
 #include "quant/weights.h"
@@ -25,5 +27,9 @@ ValueId add_dequantize(Rewriter& rewriter, ValueId q, const Tensor& scale, const
 
 /// Adds `conv`, a node of the new graph, as an Int8Conv of `input`.
 ValueId add_int8_conv(Rewriter& rewriter, const Node& conv, ValueId input, int input_zero, const Int8Weights& weights);
+
+/// Where the node adds two convolutions' results, as a ResNet does in each stage's first block: the operand whose
+/// convolution's input is ready first.
+std::optional<size_t> projected_shortcut(const Graph& graph, const Node& node);
 
 }  // namespace kiln

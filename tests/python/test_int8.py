@@ -135,3 +135,31 @@ def test_calibration_goes_to_a_cache_and_on_to_symmetric_qdq(tmp_path, opset):
     assert len(quantizers) == 6
     assert all((constants[q.input[1]] > 0).all() and not constants[q.input[2]].any() for q in quantizers)
     assert error(reference(fixed, sample(9)), reference(model, sample(9))) < 0.03
+
+
+def test_a_projected_shortcut_waits_in_int8(tmp_path):
+    random, node = np.random.default_rng(0), helper.make_node
+    layers = {"inner": ("x", 16, 8), "main": ("relu", 64, 16), "shortcut": ("x", 64, 8), "y": ("sum", 8, 64)}
+    constants = {f"{name}.w": random.normal(0, 0.2, (*sizes, 1, 1)).astype("f") for name, (_, *sizes) in layers.items()}
+    constants["shortcut.w"] *= np.geomspace(0.1, 1, 64, dtype="f")[:, None, None, None]
+    constants["inner.w"] = np.pad(constants["inner.w"], [(0, 0), (0, 0), (1, 1), (1, 1)])
+    conv = {
+        name: node("Conv", [source, f"{name}.w"], [name], name, auto_pad="SAME_UPPER")
+        for name, (source, *_) in layers.items()
+    }
+    nodes = [conv["inner"], node("Relu", ["inner"], ["relu"]), conv["main"], conv["shortcut"]]
+    nodes += [node("Add", ["main", "shortcut"], ["sum"]), conv["y"]]
+    model = save_model(
+        tmp_path / "m.onnx", nodes, [tensor_info("x", SHAPE)], [tensor_info("y", SHAPE)], constants=constants
+    )
+    (tmp_path / "samples").mkdir()
+    for seed in range(4):
+        np.save(tmp_path / "samples" / f"{seed}.npy", sample(seed)["x"])
+    engine = tmp_path / "m.kiln"
+    kiln("build", model, "-o", engine, "--calibrate", tmp_path / "samples", "--device", "cpu", "--effort", 0)
+    (shortcut,) = [
+        each for each in kiln_json("inspect", engine, "--verbose")["layers"] if each["name"].startswith("shortcut")
+    ]
+    assert shortcut["precision"] == "int8"
+    assert shortcut["bytes"] < 2 * 64 * SHAPE[2] * SHAPE[3]
+    assert error(run_model(engine, sample(9))[0], reference(model, sample(9))) < 0.03
