@@ -14,6 +14,7 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(const BackendOptions& options)
       : machine_{chosen_isa(), options.threads > 0 ? options.threads : default_thread_count()} {
     if (!options.bfloat16) machine_.isa.bfloat16 = nullptr;
+    if (!options.half) machine_.isa.halves = nullptr;
   }
 
   std::string device() const override { return "cpu"; }
@@ -23,6 +24,7 @@ class CpuBackend final : public Backend {
     PlanTraits traits{.merge_siblings_below = most_merged_channels, .splits_upsampling = true};
     traits.half = machine_.isa.bfloat16 != nullptr;
     traits.half_type = DataType::bfloat16;
+    traits.half_operands = machine_.isa.halves != nullptr;
     return traits;
   }
 

@@ -80,8 +80,10 @@ CpuExecutable::CpuExecutable(Blueprint blueprint, const Machine& machine, Weight
                       : convs[first] ? convs[first]
                                      : make_layer(plan, step, machine));
     LayerInfo& info = infos_.emplace_back(is_chain ? layer_info(plan, group) : layer_info(plan, step));
-    info.precision = step_precision(plan, plan.steps[group.steps.back()]);
     info.tactic = layers_.back()->tactic();
+    const bool has_halves =
+        std::ranges::any_of(group.steps, [&](int i) { return blueprint_.choices[i].products == Products::halves; });
+    info.precision = has_halves ? "fp16" : step_precision(plan, plan.steps[group.steps.back()]);
     scratch_bytes_ = std::max(scratch_bytes_, layers_.back()->scratch_bytes());
     touched.push_back(std::move(group.access));
   }

@@ -20,6 +20,7 @@
   extern const PairedKernels paired_kernels; \
   extern const BFloatKernels bfloat_kernels; \
   extern const TileKernels tile_kernels;     \
+  extern const HalfKernels half_kernels;     \
   }
 
 namespace kiln::cpu {
@@ -31,6 +32,7 @@ KILN_DECLARE_KERNELS(avx512)
 KILN_DECLARE_KERNELS(avx512_vnni)
 KILN_DECLARE_KERNELS(avx512_bf16)
 KILN_DECLARE_KERNELS(neon)
+KILN_DECLARE_KERNELS(neon_fp16)
 KILN_DECLARE_KERNELS(neon_dot)
 KILN_DECLARE_KERNELS(neon_i8mm)
 
@@ -80,6 +82,7 @@ std::vector<Isa> detect_isas() {
   }
 #elif defined(__aarch64__)
   isas.insert(isas.begin(), {"neon", &neon::kernels, &neon::int8_kernels});
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0) add("neon-fp16").halves = &neon_fp16::half_kernels;
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
     add("neon-dot").int8 = &neon_dot::int8_kernels;
     constexpr uint64_t i8mm_bf16 = 1U << 13 | 1U << 14;
@@ -91,7 +94,7 @@ std::vector<Isa> detect_isas() {
   }
 #endif
   isas.push_back({"amx-emulated", &portable::kernels, &portable::int8_kernels, nullptr, &portable::bfloat_kernels,
-                  &portable::tile_kernels});
+                  &portable::tile_kernels, &portable::half_kernels});
   return isas;
 }
 

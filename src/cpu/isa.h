@@ -17,9 +17,10 @@ struct Isa {
   const PairedKernels* paired = nullptr;
   const BFloatKernels* bfloat16 = nullptr;
   const TileKernels* tiles = nullptr;
+  const HalfKernels* halves = nullptr;
 };
 
-/// Those that this processor can run, the best first. The last emulates AMX, slowly, for tests.
+/// Those that this processor can run, the best first. The last emulates AMX and FP16, slowly, for tests.
 const std::vector<Isa>& available_isas();
 
 /// The one that KILN_CPU_ISA names, or else the best. Throws Error for a name that is not available.

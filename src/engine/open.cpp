@@ -42,8 +42,6 @@ Engine build_engine(ModelFile file, const Device& device, const BuildOptions& op
   if (!options.recipe && !device.cuda) fail_to_omit_recipe("it is for the CPU");
   const Recipe recipe = make_recipe(std::move(file), options);
   if (!options.recipe && is_dynamic(recipe.inputs)) fail_to_omit_recipe("its shapes vary");
-  if (recipe.precision == Precision::fp16 && !device.cuda)
-    log_note("the CPU has no FP16 kernels, and computes in FP32");
 
   const StatePtr state = (cached ? tune_or_recall : tune)(recipe, device, options.threads, options.progress);
   if (!options.recipe) check_stands_without_recipe(*state);

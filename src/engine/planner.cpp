@@ -22,7 +22,8 @@ constexpr size_t most_key_bytes = 1024;
 constexpr int64_t least_planned_work = 1 << 16;
 
 bool uses_half(const Recipe& recipe, const Device& device) {
-  return device.cuda && recipe.precision != Precision::fp32 && !recipe.needs_fp32;
+  return (device.cuda ? recipe.precision != Precision::fp32 : recipe.precision == Precision::fp16) &&
+         !recipe.needs_fp32;
 }
 
 bool asks_for_bfloat16(const Recipe& recipe, const Device& device) {
@@ -157,6 +158,8 @@ void Planner::tune(const ProgressCallback& progress) {
   if (device_.cuda && recipe_.needs_fp32 && recipe_.precision == Precision::automatic) {
     log_note("the model has BF16 values, and runs in FP32 to keep their range; --precision fp16 is much faster");
   }
+  if (!device_.cuda && recipe_.precision == Precision::fp16 && precision() != Precision::fp16)
+    log_note("{}, and computes in FP32", options_.half ? "this CPU has no FP16 kernels" : "the model sums integers");
   if (recipe_.precision == Precision::bf16 && precision() != Precision::bf16) {
     log_note("{}, and computes in {}",
              device_.cuda        ? "the GPU has no BF16 kernels"
@@ -175,7 +178,7 @@ void Planner::tune(const ProgressCallback& progress) {
       backend_->faster_precision() == Precision::bf16 && is_worth_a_hint(*tuned_[opt_shapes(recipe_.inputs)])) {
     log_note("this CPU has AMX, on which --precision bf16 is much faster than FP32, with fewer digits");
   }
-  if (options_.half && recipe_.effort > 0 && device_.target().empty()) avoid_overflow();
+  if (device_.cuda && options_.half && recipe_.effort > 0 && device_.target().empty()) avoid_overflow();
 }
 
 /// What overflows even on numbers from 0 to 1 is widened now, and so in the saved engine.
@@ -343,7 +346,7 @@ Graph Planner::lowered(const Graph& imported) const {
 Precision Planner::precision() const {
   if (recipe_.precision == Precision::int8) return Precision::int8;
   if (options_.bfloat16 && backend_->traits().half) return Precision::bf16;
-  return options_.half ? Precision::fp16 : Precision::fp32;
+  return options_.half && (device_.cuda || backend_->traits().half_operands) ? Precision::fp16 : Precision::fp32;
 }
 
 Backend& Planner::host_backend() {

@@ -31,6 +31,8 @@ struct PlanTraits {
   /// Likewise, but for those nodes alone: their readers may round the results to float16.
   std::function<bool(const Node&)> computes_in_float32;
   DataType half_type = DataType::float16;  ///< or bfloat16
+  /// Without `half`: convolutions may round their operands to float16, but every buffer keeps its type.
+  bool half_operands = false;
 };
 
 /// A plan made ready for a device: kernels chosen, weights packed, memory laid out. Immutable.

@@ -1,8 +1,19 @@
 #include "plan/plan.h"
 
+#include <algorithm>
+#include <cmath>
+
+#include "base/half.h"
+#include "base/tensor.h"
 #include "plan/step_views.h"
 
 namespace kiln {
+
+bool fits_half(const Tensor& weights) {
+  float most = 0;
+  for (const float weight : elements<float>(weights)) most = std::max(most, std::abs(weight));
+  return most <= Half::largest;
+}
 
 std::vector<View> reads(const Step& step) {
   std::vector<View> views;

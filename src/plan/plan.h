@@ -88,6 +88,9 @@ auto* stores_of(AnyStep& step) {
   return conv != nullptr ? &conv->stores : other != nullptr ? &other->stores : nullptr;
 }
 
+/// Whether float32 weights stay finite as float16.
+bool fits_half(const Tensor& weights);
+
 std::vector<View> reads(const Step& step);
 std::vector<View> writes(const Step& step);
 

@@ -76,6 +76,12 @@ class Translator {
  private:
   bool multiplies_float16() const { return draft_.traits().half && draft_.traits().half_type == DataType::float16; }
 
+  bool may_round_operands(const Node& node) const {
+    const PlanTraits& traits = draft_.traits();
+    const auto holds = [&](const auto& test) { return test && test(node); };
+    return traits.half_operands && !holds(traits.needs_float32) && !holds(traits.computes_in_float32);
+  }
+
   View port_view(Buffer::Kind kind, const Port& port, int index) {
     const TensorType& type = graph_.type(port.value);
     return dense_view(draft_.add_buffer({kind, type.type, type.shape, index}), type.shape);
@@ -253,6 +259,8 @@ class Translator {
                    : half_.multiplied[node.outputs[0]] ? draft_.traits().half_type
                                                        : DataType::float32;
     conv.input = conv_input(node.inputs[0], conv.operand);
+    if (conv.operand == DataType::float32 && may_round_operands(node) && fits_half(conv.weights))
+      conv.operand = DataType::float16;
     const AxisOrder order = channels_last(picture_rank);
     const View result = transposed(allocate(node.outputs[0], order), order);
     const Shape& shape = result.shape;

@@ -80,9 +80,11 @@ bool touches(const Plan& plan, const Step& step, DataType type) {
 std::vector<cpu::Isa> isas_for(const Plan& plan, const Step& step) {
   const bool has_bfloats = touches(plan, step, DataType::bfloat16);
   const bool multiplies_bytes = std::holds_alternative<ConvStep>(step.work) && touches(plan, step, DataType::int8);
+  const auto* conv = std::get_if<ConvStep>(&step.work);
+  const bool rounds_operands = conv != nullptr && conv->operand == DataType::float16;
   const auto kernels_of = [&](const cpu::Isa& isa) {
     return std::tuple(isa.kernels, multiplies_bytes ? isa.int8 : nullptr, has_bfloats ? isa.bfloat16 : nullptr,
-                      has_bfloats || multiplies_bytes ? isa.tiles : nullptr);
+                      has_bfloats || multiplies_bytes ? isa.tiles : nullptr, rounds_operands ? isa.halves : nullptr);
   };
   std::vector<cpu::Isa> isas;
   for (const cpu::Isa& isa : cpu::available_isas()) {

@@ -2,11 +2,14 @@
 #include <cmath>
 #include <functional>
 
+#include "cpu/backend.h"
 #include "cpu/every_tactic.h"
 #include "cpu/isa.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "passes/optimize.h"
+#include "plan/lower.h"
 #include "support/net.h"
 #include "support/suite.h"
 
@@ -200,6 +203,20 @@ TEST(Kernels, FewFiltersTakeDotProducts) {
   const ValueId x = net.layer(net.input({2, 3, 7, 9}), 48);
   EXPECT_TRUE(
       check(net.finish({net.conv(x, 1, 5), net.conv(x, 2), net.conv(x, 2, square_window(3, 2, 2))})).contains("dots"));
+}
+
+TEST(Kernels, ProductsInHalvesKeepTheRangeOfFloats) {
+  PlanTraits traits = make_cpu_backend({.threads = 1})->traits();
+  traits.half_operands = true;
+  // At the second size only the sums overflow a half, and at the third the inputs too.
+  for (const double size : {1.0, 2e4, 1e9}) {
+    Net net;
+    net.gain = 4;
+    const ValueId x = net.mul(net.input({1, 40, 5, 7}), net.scalar(size));
+    const Graph graph = net.finish({net.conv(net.relu(net.conv(x, 24, 3, 2)), 13), net.conv(x, 38)});
+    const Plan plan = make_plan(optimize(graph), traits);
+    EXPECT_TRUE(check_every_tactic(plan, random_inputs(graph), half_tolerance).contains("halves"));
+  }
 }
 
 TEST(Kernels, AResidualMayComeBeforeTheActivation) {

@@ -40,6 +40,12 @@ bool suits_dots(const ConvProblem& problem, const Machine& machine) {
          problem.channels % machine.lanes() == 0 && 2 * problem.filters <= machine.lanes();
 }
 
+bool suits_halves(const ConvProblem& problem, const Machine& machine) {
+  return machine.isa.halves != nullptr && problem.allows_halves && problem.weight_kind == WeightKind::learned &&
+         problem.groups == 1 && problem.channel_pitch == 1 && problem.channels % half_lanes == 0 &&
+         round_up(problem.filters, machine.lanes()) % half_lanes == 0;
+}
+
 /// A wider window would make a patch that is mostly halo.
 bool suits_tiles(const ConvProblem& problem, const Machine& machine) {
   constexpr int64_t widest_window = 16, most_channels = 1 << 14;
@@ -55,6 +61,8 @@ double row_cost(const WeightLayout& layout, const Choice& choice, const Machine&
   const double vectors = as_real(layout.columns() / machine.lanes()), panels = as_real(std::ssize(layout.panels));
   const double depth = as_real(layout.depth);
   if (choice.products == Products::plain) return depth * (vectors + narrow_tile_cost * panels);
+  constexpr double share_in_halves = 0.65;  // with the conversions
+  if (choice.products == Products::halves) return share_in_halves * depth * (vectors + narrow_tile_cost * panels);
   if (choice.products == Products::dots) {
     constexpr double load_cost = 1.5, adding_up_cost = 12;
     return as_real(layout.steps) * load_cost + as_real(layout.panels[0].count) * adding_up_cost / as_real(layout.taps);
@@ -136,6 +144,10 @@ std::vector<Choice> all_choices(const ConvProblem& problem, const Machine& machi
     }
   }
   if (suits_dots(problem, machine)) offer({Choice::direct, 1, direct_blocks.back(), Products::dots});
+  for (const int block : direct_blocks) {
+    if (suits_halves(problem, machine))
+      offer({Choice::direct, machine.kernels().tile_rows.widest(), block, Products::halves});
+  }
   if (suits_tiles(problem, machine)) {
     for (const int block : tile_blocks) {
       for (const int64_t most : {4, 16}) {

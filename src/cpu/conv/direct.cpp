@@ -72,9 +72,10 @@ class DirectConv final : public ConvLayer {
     const char* kind = y_.is_pointwise() && x_.is_pointwise() ? "pointwise" : "direct";
     return fmt::format("{} {}x{}x{}{}", problem.is_depthwise() ? "depthwise" : kind, rows_.blocks.size,
                        columns_.blocks.size, layout.widest(),
-                       is_paired()                  ? " paired"
-                       : products == Products::dots ? " dots"
-                                                    : "");
+                       is_paired()                    ? " paired"
+                       : products == Products::dots   ? " dots"
+                       : products == Products::halves ? " halves"
+                                                      : "");
   }
 
   bool takes_rows() const override { return true; }
@@ -265,6 +266,7 @@ class DirectConv final : public ConvLayer {
   Multiply kernel() const {
     if (is_paired()) return machine.isa.paired->multiply;
     if (products == Products::dots) return machine.kernels().multiply_dots;
+    if (products == Products::halves) return machine.isa.halves->multiply;
     if (multiplies_integers()) return machine.isa.int8->multiply;
     if (layout.operand == DataType::bfloat16) return machine.isa.bfloat16->multiply;
     return problem.is_depthwise() ? machine.kernels().multiply_depthwise : machine.kernels().multiply;

@@ -39,6 +39,7 @@ ConvProblem::ConvProblem(const Plan& plan, const ConvStep& conv)
       filters(conv.weights.shape()[0]),
       groups(conv.groups),
       allows_bfloat16(type == DataType::bfloat16 && conv.operand == DataType::bfloat16 && channel_pitch == 1),
+      allows_halves(type == DataType::float32 && conv.operand == DataType::float16),
       weight_kind(kind_of(conv.weights)) {
   const Window& window = conv.window;
   const auto along = [&](int axis) {
@@ -72,7 +73,7 @@ ConvProblem ConvProblem::with_joined_axes() const {
 std::string ConvProblem::family() const {
   return fmt::format("{} {}>{}/{} {}x{} by {}x{} over {}x{}{}{} kind {}", name_of(type), channels, filters, groups,
                      y.kernel, x.kernel, y.stride, x.stride, y.dilation, x.dilation,
-                     channel_pitch == 1 ? "" : " planar", allows_bfloat16 ? " rounded" : "",
+                     channel_pitch == 1 ? "" : " planar", allows_bfloat16 || allows_halves ? " rounded" : "",
                      static_cast<int>(weight_kind));
 }
 
@@ -142,7 +143,9 @@ WeightLayout::WeightLayout(const ConvProblem& problem, const Choice& choice, con
   const int64_t lanes = has_tiles ? tile_side : machine.lanes();
   const int64_t group_filters = problem.filters / problem.groups;
   const int64_t filters = group_filters * joined_groups;
-  const Split vectors(ceil_div(filters, lanes), has_tiles ? 2 : choice.vectors);
+  const int64_t count = ceil_div(filters, lanes);
+  const Split vectors = choice.products == Products::halves ? Split::exactly(count, choice.vectors)
+                                                            : Split(count, has_tiles ? 2 : choice.vectors);
   for (int64_t group = 0, column = 0; group < problem.groups; group += joined_groups) {
     for (int64_t part = 0; part < vectors.parts; ++part, column += panels.back().width) {
       const int64_t first = vectors.first(part) * lanes;

@@ -14,6 +14,7 @@ enum class Products : int {
   paired,  ///< likewise, with the adders' help: see kernels/paired.cpp
   dots,    ///< a vector holds channels, for very few filters
   tiles,   ///< AMX
+  halves,  ///< as plain, in FP16
 };
 
 /// One way to run a convolution.
@@ -52,6 +53,7 @@ struct ConvProblem {
   ConvAxis y, x;
   int64_t channels = 1, channel_pitch = 1, filters = 1, groups = 1;
   bool allows_bfloat16 = false;  ///< the input is bfloat16, and the weights may be rounded to that
+  bool allows_halves = false;    ///< the input is float32, and both operands may be rounded to float16
   WeightKind weight_kind = WeightKind::learned;
 
   ConvProblem(const Plan& plan, const ConvStep& conv);
@@ -79,7 +81,8 @@ struct Panel {
 };
 
 /// The order of packed weights: [panel][tap][step][width], with four bytes in each place. For int8, the sums of the
-/// columns' weights follow, and for paired products each channel's factor.
+/// columns' weights follow, and for paired products each channel's factor. Halves fill the first half of a panel's
+/// room.
 struct WeightLayout {
   std::vector<Panel> panels;
   int64_t taps = 1, steps = 1;           ///< Winograd has a tap for each weight of its transformed filter

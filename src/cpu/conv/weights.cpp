@@ -1,9 +1,11 @@
 #include "cpu/conv/weights.h"
 
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <numeric>
 
+#include "base/half.h"
 #include "base/hash.h"
 #include "base/narrow_floats.h"
 
@@ -42,6 +44,15 @@ void pack_dots(const ConvProblem& problem, const float* weights, float* packed) 
   const int64_t area = problem.y.kernel * problem.x.kernel, size = area * problem.channels;
   for (int64_t at = 0; at < problem.filters * size; ++at) {
     packed[at / size * size + at % area * problem.channels + at % size / area] = weights[at];
+  }
+}
+
+void round_to_halves(char* floats, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    float weight = 0;
+    std::memcpy(&weight, floats + i * sizeof weight, sizeof weight);
+    const Half rounded(weight);
+    std::memcpy(floats + i * sizeof rounded, &rounded, sizeof rounded);
   }
 }
 
@@ -140,6 +151,8 @@ PackedWeights pack(const Tensor& weights, const ConvProblem& problem, const Choi
     } else {
       pack_direct<int8_t, float>(problem, layout, panel, weights.data<int8_t>(), packed.get());
     }
+    if (choice.products == Products::halves)
+      round_to_halves(packed.get() + layout.bytes_before(panel.column), layout.bytes_before(panel.width) / step_bytes);
     for (int64_t tap = 0; choice.products == Products::paired && tap < layout.taps; ++tap) {
       auto* first = part_at<float>(packed.get(), layout.bytes_before(panel.column) + tap * layout.tap_bytes(panel));
       machine.isa.paired->balance_weights(first, layout.depth, panel.width, factors);

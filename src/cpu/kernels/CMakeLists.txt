@@ -18,8 +18,8 @@ endfunction()
 
 set(base blend.cpp copy.cpp depthwise.cpp elementwise.cpp finish.cpp int8.cpp lines.cpp multiply.cpp table.cpp
          winograd.cpp)
-set_source_files_properties(bfloat16.cpp int8.cpp paired.cpp tiles.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-kiln_cpu_kernels(portable SOURCES ${base} bfloat16.cpp tiles.cpp FLAGS -DKILN_PORTABLE)
+set_source_files_properties(bfloat16.cpp halves.cpp int8.cpp paired.cpp tiles.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+kiln_cpu_kernels(portable SOURCES ${base} bfloat16.cpp halves.cpp tiles.cpp FLAGS -DKILN_PORTABLE)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
@@ -31,6 +31,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   kiln_cpu_kernels(avx512_bf16 SOURCES bfloat16.cpp tiles.cpp FLAGS ${avx512} -mavx512bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   kiln_cpu_kernels(neon SOURCES ${base})
+  kiln_cpu_kernels(neon_fp16 SOURCES halves.cpp FLAGS -march=armv8.2-a+fp16)
   kiln_cpu_kernels(neon_dot SOURCES int8.cpp FLAGS -march=armv8.2-a+dotprod)
   kiln_cpu_kernels(neon_i8mm SOURCES bfloat16.cpp int8.cpp FLAGS -march=armv8.2-a+dotprod+i8mm+bf16)
 endif()

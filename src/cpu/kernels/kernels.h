@@ -239,6 +239,14 @@ struct BFloatKernels {
   Transform (*winograd_input)(int form);
 };
 
+/// The filters, and the steps, that products in halves take at once.
+constexpr int half_lanes = 8;
+
+struct HalfKernels {
+  /// As for floats, but the weights are halves. The panel's width and the steps are multiples of half_lanes.
+  Multiply multiply;
+};
+
 /// Rows to make ready for paired products: see paired.cpp. Pitches count floats.
 struct BalancedRows {
   const float* from = nullptr;

@@ -50,6 +50,19 @@ KILN_INLINE Floats dot(Floats input, Floats weights, Floats sum) {
 }
 #endif
 
+#if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
+using Halves = float16x8_t;
+KILN_INLINE Halves to_halves(Floats low, Floats high) { return vcvt_high_f16_f32(vcvt_f16_f32(low), high); }
+KILN_INLINE Floats low_floats(Halves values) { return vcvt_f32_f16(vget_low_f16(values)); }
+KILN_INLINE Floats high_floats(Halves values) { return vcvt_high_f32_f16(values); }
+template <int Lane>
+KILN_INLINE Halves fma_by_lane(Halves a, Halves b, Halves sum) {
+  // As an intrinsic, GCC first copies the lane to a whole register.
+  asm("fmla %0.8h, %1.8h, %2.h[%c3]" : "+w"(sum) : "w"(b), "x"(a), "n"(Lane));
+  return sum;
+}
+#endif
+
 #if defined(__ARM_FEATURE_DOTPROD)
 constexpr Int8Form int8_form = Int8Form::signed_bytes;
 KILN_INLINE Ints dot(Ints input, Ints weights, Ints sum) {

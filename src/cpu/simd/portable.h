@@ -64,6 +64,24 @@ KILN_INLINE Floats dot(Floats input, Floats weights, Floats sum) {
   return sum + low(input) * low(weights) + high(input) * high(weights);
 }
 
+/// A stand-in for Arm's FP16 vectors, for tests.
+struct Halves {
+  HalfBits items[2 * lanes];
+};
+inline Halves to_halves(Floats low, Floats high) {
+  Halves halves{};
+  store(halves.items, low);
+  store(halves.items + lanes, high);
+  return halves;
+}
+inline Floats low_floats(const Halves& values) { return load(values.items); }
+inline Floats high_floats(const Halves& values) { return load(values.items + lanes); }
+template <int Lane>
+__attribute__((noinline)) Halves fma_by_lane(const Halves& a, const Halves& b, const Halves& sum) {
+  const float factor = (Lane < lanes ? low_floats(a) : high_floats(a))[Lane % lanes];
+  return to_halves(low_floats(b) * factor + low_floats(sum), high_floats(b) * factor + high_floats(sum));
+}
+
 constexpr Int8Form int8_form = Int8Form::words;
 KILN_INLINE Ints dot(Ints input, Ints weights, Ints sum) {
   // A product of two bytes fits a word.

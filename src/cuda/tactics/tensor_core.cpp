@@ -7,12 +7,6 @@
 namespace kiln::cuda {
 namespace {
 
-bool fits_half(const Tensor& weights) {
-  float most = 0;
-  for (const float weight : elements<float>(weights)) most = std::max(most, std::abs(weight));
-  return most <= Half::largest;
-}
-
 void add_pooling(const FusedConv::Pooling& pooling, KernelBuilder& kernel) {
   const View& pooled = pooling.destination;
   kernel.pointer("pooled", pooled);

@@ -1,4 +1,4 @@
-"""--precision bf16 on the CPU, against ONNX Runtime. The emulated AMX lets any processor take it."""
+"""--precision bf16 and fp16 on the CPU, against ONNX Runtime. Emulated instructions let any processor take them."""
 
 import numpy as np
 import pytest
@@ -44,9 +44,29 @@ def test_an_engine_has_the_digits_and_the_range_of_bf16(tmp_path, size):
 
 
 @pytest.mark.usefixtures("amx")
-def test_named_layers_stay_in_fp32(tmp_path):
+@pytest.mark.parametrize("size", [1.0, 1e4, 1e20])
+def test_fp16_has_fewer_digits_and_never_overflows(tmp_path, size):
+    model, engine = network(size=size), tmp_path / "model.kiln"
+    assert kiln("build", saved(model, tmp_path), "-o", engine, *CPU, "--precision", "fp16").stderr == ""
+    described = kiln_json("inspect", engine)
+    assert described["precision"] == "fp16"
+    assert described["layers"][-1]["precision"] == "fp16"
+    assert 1e-5 < relative_error(engine, model) < 5e-3
+
+
+def test_fp16_is_fp32_on_a_cpu_without_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("KILN_CPU_ISA", "portable")
     model, engine = network(), tmp_path / "model.kiln"
-    kiln("build", saved(model, tmp_path), "-o", engine, *CPU, "--precision", "bf16", "--layer-precision", "*=fp32")
+    assert "no FP16" in kiln("build", saved(model, tmp_path), "-o", engine, *CPU, "--precision", "fp16").stderr
+    assert kiln_json("inspect", engine)["precision"] == "fp32"
+    assert relative_error(engine, model) < 1e-4
+
+
+@pytest.mark.usefixtures("amx")
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_named_layers_stay_in_fp32(tmp_path, precision):
+    model, engine = network(), tmp_path / "model.kiln"
+    kiln("build", saved(model, tmp_path), "-o", engine, *CPU, "--precision", precision, "--layer-precision", "*=fp32")
     assert relative_error(engine, model) < 1e-4
 
 
