@@ -8,7 +8,7 @@
 namespace kiln {
 namespace {
 
-constexpr int result_channel_axis = 3;
+constexpr int result_height_axis = 1, result_channel_axis = 3;
 /// Enough for upsampling by 4.
 constexpr int64_t most_stores_of_a_formula = 16;
 
@@ -41,6 +41,9 @@ std::optional<StoreAxes> sort_axes(const Embedding& box, const Shape& result) {
     } else if (is_channel && step * size == result[along] &&
                !prefers_unrolling(size, axes.kept[store_channel_axis].size)) {
       axes.kept[store_block_axis] = whole;
+    } else if (along < 0 && result[result_height_axis] == 1) {
+      // A gate that is spread over a picture. Its stores would vary with the picture's size, and so would the kernel.
+      return std::nullopt;
     } else {
       axes.unrolled.push_back(index);
     }

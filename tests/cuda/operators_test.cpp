@@ -197,6 +197,22 @@ TEST(DynamicShapes, LeaveEverySourceAsItIs) {
   EXPECT_EQ(compared, 2 * sources.size());
 }
 
+TEST(DynamicShapes, LeaveAGateItsOwnStepHoweverSmallThePicture) {
+  for (const bool is_linear : {false, true}) {
+    const auto steps = [&](const Shape& shape) {
+      Net net;
+      const ValueId x = net.conv(net.input(shape), 16);
+      const ValueId means = build::reduce(net.graph, Reduce::Kind::mean, x, {2, 3});
+      const ValueId gate = is_linear
+                               ? net.reshape(net.linear(net.reshape(means, {shape[0], 16}), 16), {shape[0], 16, 1, 1})
+                               : net.conv(means, 16);
+      return gpu_plan(net.finish({net.conv(net.mul(x, net.sigmoid(gate)), 8)})).steps.size();
+    };
+    for (const Shape& shape : {Shape{1, 8, 2, 2}, Shape{3, 8, 3, 4}})
+      EXPECT_EQ(steps(shape), steps({shape[0], 8, 7, 7})) << to_string(shape) << is_linear;
+  }
+}
+
 TEST(Gather, ReportsAnIndexOutOfRange) {
   KILN_NEEDS_GPU();
   Net net;
