@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/log.h"
+#include "base/median.h"
 #include "cuda/assemble.h"
 #include "cuda/executable.h"
 #include "cuda/fp8_products.h"

@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 
+#include "base/median.h"
 #include "cuda/runtime/launch_graph.h"
 
 namespace kiln::cuda {

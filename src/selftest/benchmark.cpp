@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "base/median.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "cuda/runtime/device.h"
@@ -39,7 +40,7 @@ double median_milliseconds(Runner& runner, const ExecutablePtr& executable, Tens
   double milliseconds = runner.time(executable, inputs, 1).at(0);
   for (const double budget : {150.0, 500.0}) {
     const auto runs = static_cast<int>(std::clamp(budget / std::max(milliseconds, 1e-3), fewest, most));
-    milliseconds = cuda::median(runner.time(executable, inputs, runs));
+    milliseconds = median(runner.time(executable, inputs, runs));
   }
   return milliseconds;
 }

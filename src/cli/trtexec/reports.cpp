@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/files.h"
+#include "base/median.h"
 #include "base/tensor.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
@@ -102,8 +103,7 @@ void report_profile(const Flags& flags, const Engine& engine, const std::vector<
     totals.push_back(sum_of_times(run));
   }
   const auto row = [&](const std::string& name, const std::vector<double>& each) {
-    const double sum = sum_of_times(each), mean = sum / static_cast<double>(each.size()),
-                 median = median_of_times(each);
+    const double sum = sum_of_times(each), mean = sum / static_cast<double>(each.size()), median = kiln::median(each);
     const double share = 100 * sum / std::max(sum_of_times(totals), 1e-9);
     if (flags.has("dumpProfile"))
       log_info(fmt::format("{:>11.2f} {:>11.4f} {:>11.4f} {:>9.1f}   {}", sum, mean, median, share, name));

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/median.h"
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "cli/trtexec/lane.h"
@@ -19,11 +20,6 @@
 namespace kiln::cli::trtexec {
 
 double sum_of_times(const std::vector<double>& times) { return std::accumulate(times.begin(), times.end(), 0.0); }
-
-double median_of_times(std::vector<double> times) {
-  std::sort(times.begin(), times.end());
-  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-}
 
 namespace {
 
@@ -47,7 +43,7 @@ std::string statistics_of(std::vector<double> times, const std::vector<double>& 
   std::sort(times.begin(), times.end());
   const auto count = static_cast<double>(times.size());
   std::string text = fmt::format("min = {:.6g} ms, max = {:.6g} ms, mean = {:.6g} ms, median = {:.6g} ms",
-                                 times.front(), times.back(), sum_of_times(times) / count, median_of_times(times));
+                                 times.front(), times.back(), sum_of_times(times) / count, kiln::median(times));
   for (const double percentile : percentiles) {
     const double place = std::max(count - 1 - std::floor((100 - percentile) * count / 100), 0.0);
     text += fmt::format(", percentile({:.6g}%) = {:.6g} ms", percentile, times[static_cast<size_t>(place)]);

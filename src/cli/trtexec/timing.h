@@ -40,7 +40,6 @@ struct Query {
 std::vector<Query> time_queries(const Engine& engine, const std::vector<Tensor>& inputs, const TimingOptions& options);
 
 double sum_of_times(const std::vector<double>& times);
-double median_of_times(std::vector<double> times);
 
 /// For --timeDeserialize.
 void time_loading(const Engine& engine);

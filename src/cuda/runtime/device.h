@@ -103,6 +103,4 @@ class Kernel {
   Handle function_ = nullptr;
 };
 
-double median(std::vector<double> values);
-
 }  // namespace kiln::cuda

@@ -1,4 +1,5 @@
 #include "cuda/runtime/launch_graph.h"
+#include "base/median.h"
 
 #include <algorithm>
 #include <cstring>
