@@ -13,7 +13,8 @@
 // The options and descriptions that "kiln/engine.h" takes and gives: plain data, with no code behind it.
 namespace kiln {
 
-/// `automatic` is INT8 for a quantized model, else FP16 on a GPU and FP32 on a CPU. `bf16` is for CPUs that have it.
+/// `automatic` is INT8 for a quantized model, else FP16 on a GPU and FP32 on a CPU. A CPU takes `bf16`, or on Arm
+/// `fp16`, if it has the instructions.
 enum class Precision { automatic, fp32, fp16, int8, bf16 };
 
 /// The shapes that an input may take, and the one to tune for.
