@@ -139,6 +139,9 @@ TEST(Kernels, PairedProductsKeepTheirDigitsAtAnyScale) {
       input.push_back(at % pixels == 5 ? 0 : near_one(0) * by_channel[at / pixels] * by_pixel[at % pixels]);
     }
     input[pixels + 9] = NAN;
+    for (const int64_t channel : {int64_t{0}, int64_t{1}, int64_t{2}, channels - 1})
+      input[channel * pixels + 12 + channel % 20] = INFINITY;
+    input[4 * pixels + 33] = input[7 * pixels + 33] = input[9 * pixels + 36] = -INFINITY;
     for (int64_t at = 0; at < filters * channels; ++at) {
       weights.push_back(near_one(-999) * by_filter[at / channels] / by_channel[at % channels]);
     }

@@ -189,12 +189,41 @@ struct PairedTile {
   }
 
   template <int Rows, int Vectors>
+  static KILN_INLINE void store_unscaled(const Product& product, int first_row, const Floats (&sums)[Rows][Vectors]) {
+    const Floats* column_scales = static_cast<const Floats*>(product.weights) + int64_t{product.steps} * Vectors;
+    const float* row_terms = product.row_terms + 2 * int64_t{first_row};
+    store_tile<Rows, Vectors>(product, first_row, [&](int r, int v) KILN_LAMBDA {
+      const Floats start = product.start != nullptr ? start_of<Floats>(product, first_row + r, v) : Floats{};
+      return fma(sums[r][v] * row_terms[2 * r], column_scales[v], start);
+    });
+  }
+
+  /// For a tile with an infinite input, which the identity would turn into NaN.
+  template <int Rows, int Vectors>
+  __attribute__((noinline, cold)) static void run_unpaired(const Product& product, int first_row) {
+    const char* rows[Rows];
+    find_rows(product, first_row, rows);
+    const auto* weights = static_cast<const Floats*>(product.weights);
+    Floats sums[Rows][Vectors] = {};
+    for (int64_t step = 0; step < product.steps; ++step)
+      take_step(rows, step * step_bytes, weights + step * Vectors, sums);
+    store_unscaled(product, first_row, sums);
+  }
+
+  template <int Rows, int Vectors>
   static KILN_INLINE const char* run(const Product& product, int first_row, const char* ahead) {
+    const float* row_terms = product.row_terms + 2 * int64_t{first_row};
+    float all_pairs = 0;
+    unroll<Rows>([&](int r) KILN_LAMBDA { all_pairs += row_terms[2 * r + 1]; });
+    if (!__builtin_isfinite(all_pairs)) {
+      run_unpaired<Rows, Vectors>(product, first_row);
+      return ahead;
+    }
+
     const char* rows[Rows];
     find_rows(product, first_row, rows);
     const auto* weights = static_cast<const Floats*>(product.weights);
     const Floats* column_terms = weights + int64_t{product.steps} * Vectors;
-    const float* row_terms = product.row_terms + 2 * int64_t{first_row};
     Floats sums[Rows][Vectors];
     unroll<Rows>([&](int r) KILN_LAMBDA {
       unroll<Vectors>([&](int v) KILN_LAMBDA { sums[r][v] = column_terms[Vectors + v] + row_terms[2 * r + 1]; });
@@ -219,10 +248,7 @@ struct PairedTile {
     }
     for (; weights != column_terms; at += step_bytes, weights += Vectors) take_step(rows, at, weights, sums);
 
-    store_tile<Rows, Vectors>(product, first_row, [&](int r, int v) KILN_LAMBDA {
-      const Floats start = product.start != nullptr ? start_of<Floats>(product, first_row + r, v) : Floats{};
-      return fma(sums[r][v] * row_terms[2 * r], column_terms[v], start);
-    });
+    store_unscaled(product, first_row, sums);
     return ahead;
   }
 };
