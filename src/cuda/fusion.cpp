@@ -25,16 +25,20 @@ class Fuser {
       : tasks_(tasks), choices_(shared.choices), autotuner_(options, shared) {}
 
   /// Returns whether it timed its choices.
-  bool run(int effort, bool is_first) {
+  bool run(const CompileOptions& options, bool is_first) {
     const bool timed = autotuner_.times();
+    if (!options.fuses) {
+      finish();
+      return false;
+    }
     // A light step that joins another saves a pass over memory, which the cost model sees well enough. Timing those
     // groups too takes further rounds of compiling.
-    merge(false, timed && effort > 1);
+    merge(false, timed && options.effort > 1);
     merge(true, timed);
     if (!timed) chain_untimed(tasks_, choices_, is_first);
     finish();
     if (!timed) return false;
-    chain_by_time(tasks_, autotuner_, effort);
+    chain_by_time(tasks_, autotuner_, options.effort);
     autotuner_.refine(tasks_);
     return true;
   }
@@ -162,7 +166,7 @@ void fuse_and_tune(std::vector<Task>& tasks, const CompileOptions& options, Shar
   if (tasks.empty()) return;
   Kernels needed = shared.kernels;
   const bool is_first = shared.choices.made.empty();
-  const bool is_timed = Fuser(tasks, options, shared).run(options.effort, is_first);
+  const bool is_timed = Fuser(tasks, options, shared).run(options, is_first);
   if (is_timed) tune_in_graph(tasks, shared, options.effort);
   if (is_timed || is_first) record_chains(tasks, shared.choices);
   const auto keep = [&](const Task& task) {

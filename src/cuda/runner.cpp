@@ -69,9 +69,9 @@ class CudaRunner final : public Runner {
     driver().synchronize_stream(stream);
   }
 
-  void check() override {
+  void check(std::string_view inference) override {
     const DeviceScope scope(device_);  // fails in a forked child, which lacks the pinned memory
-    check_status("a queued inference");
+    check_status(inference);
   }
 
   std::vector<Tensor> run(const ExecutablePtr& executable, Tensors inputs) override {

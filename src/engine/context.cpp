@@ -78,7 +78,7 @@ struct Context::State {
 
   ~State() {
     try {
-      if (queued) runner->check();
+      if (queued) runner->check("a queued inference");
     } catch (const Overflow& overflow) {
       log_warning("{}, so its outputs were wrong", overflow.what());
     } catch (const Error& error) {
@@ -89,7 +89,7 @@ struct Context::State {
   /// Throws for a fault of queued work.
   void check() {
     try {
-      if (queued) runner->check();
+      if (queued) runner->check("a queued inference");
     } catch (const Overflow& overflow) {
       engine->widen(overflow, *queued);
       throw OverflowError(fmt::format("{}, so its outputs are wrong", overflow.what()),
@@ -277,7 +277,7 @@ void Context::execute(const std::vector<const void*>& inputs, const std::vector<
   state_->without_overflow(state_->prepared, state_->prepared.shapes, [&](const Partition&) {
     state_->enqueue(inputs, outputs, stream);
     state_->runner->wait(stream);
-    state_->runner->check();
+    state_->runner->check("the inference");
   });
 }
 

@@ -191,11 +191,25 @@ void Planner::avoid_overflow() {
       backend_->make_runner()->run(partition->executable, inputs);
       return;
     } catch (const Overflow& overflow) {
-      widen(overflow, *partition);
+      widen(pinpointed(overflow, shapes, inputs), *partition);
     } catch (const Error& error) {
       return log_debug("random input shows nothing of overflow: {}", error.what());
     }
   }
+}
+
+/// The layers of a fused kernel share one flag, so the inference is repeated without fusion.
+Overflow Planner::pinpointed(const Overflow& overflow, const Shapes& shapes, Tensors inputs) const {
+  Planner unfused(recipe_, device_, options_.threads);
+  unfused.widened_ = widened_;
+  try {
+    unfused.backend_->make_runner()->run(unfused.plan_first_partition(shapes, {.fuses = false})->executable, inputs);
+  } catch (const Overflow& exact) {
+    return exact;
+  } catch (const Error& error) {
+    log_debug("the plan does not run without fusion: {}", error.what());
+  }
+  return overflow;
 }
 
 void Planner::widen(const Overflow& overflow, const Partition& partition) {

@@ -87,6 +87,7 @@ class Planner {
   std::shared_ptr<const onnx::Model> model();
   PartitionPtr plan_first_partition(const Shapes& shapes, const CompileOptions& options);
   void avoid_overflow();
+  Overflow pinpointed(const Overflow& overflow, const Shapes& shapes, Tensors inputs) const;
   ExecutablePtr restored_for(const Shapes& shapes) const;
 
   Recipe recipe_;

@@ -72,8 +72,8 @@ class Runner {
                        std::span<void* const> outputs, void* stream) = 0;
   /// Waits for what is queued on `stream`.
   virtual void wait(void* /*stream*/) {}
-  /// Throws, once, for a fault that queued work has met.
-  virtual void check() {}
+  /// Throws, once, for a fault that queued work has met. `inference` names that work in the message.
+  virtual void check(std::string_view /*inference*/) {}
   /// On tensors in host memory, which have the executable's types.
   virtual std::vector<Tensor> run(const ExecutablePtr& executable, Tensors inputs) = 0;
   /// The milliseconds of each of `runs` inferences, with the inputs already on the device.
@@ -93,6 +93,7 @@ struct CompileOptions {
   /// At 0 nothing is timed: a layer takes the choice made for it at the nearest shape, or else the cost model's.
   int effort = 0;
   ProgressCallback progress;
+  bool fuses = true;  ///< whether steps may share a kernel
 };
 
 /// One engine's use of one device. Holds what its executables share: packed weights, kernels and the tuner's choices.
