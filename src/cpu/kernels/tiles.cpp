@@ -64,16 +64,11 @@ void multiply_block(const TileProduct& __restrict product) {
   const char* weights = product.weights;
   for (int turn = 0; turn < turns; ++turn, weights += weights_step) {
     const char* input = product.input + product.offsets[turn];
-    // A tile register has no spare to be renamed to, so each is loaded as late as can be, and the weights are
-    // brought to the first-level cache two turns ahead.
+    // A tile register has no spare to be renamed to, so each is loaded as late as can be.
     for_each_sum([&](auto row, auto column) KILN_LAMBDA {
       constexpr int r = decltype(row)::value, c = decltype(column)::value;
       if constexpr (c == 0) load_tile<first_input + r>(input + input_pitch * r * tile_side, input_pitch);
-      if constexpr (r == 0) load_tile<first_weights + c>(weights + c * tile_row_bytes, weights_pitch);
-      constexpr int lines = tile_side / RowTiles;
-      unroll<lines>([&](int i) KILN_LAMBDA {
-        __builtin_prefetch(weights + 2 * weights_step + ((r * ColumnTiles + c) * lines + i) * tile_row_bytes);
-      });
+      if constexpr (r == 0) stream_tile<first_weights + c>(weights + c * tile_row_bytes, weights_pitch);
       multiply_tiles<2 * r + c, first_input + r, first_weights + c>(Element{});
     });
     unroll<3>([&](int i) KILN_LAMBDA { prefetchers[i].take_turn(); });

@@ -19,6 +19,12 @@ KILN_INLINE void load_tile(const void* from, int64_t pitch) {
   asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(pitch), "n"(Tile) : "memory");
 }
 
+/// For data that should not push other data out of the first-level cache.
+template <int Tile>
+KILN_INLINE void stream_tile(const void* from, int64_t pitch) {
+  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(pitch), "n"(Tile) : "memory");
+}
+
 template <int Tile>
 KILN_INLINE void save_tile(void* to, int64_t pitch) {
   asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(pitch), "n"(Tile) : "memory");

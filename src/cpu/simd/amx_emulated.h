@@ -53,6 +53,11 @@ void load_tile(const void* from, int64_t pitch) {
 }
 
 template <int Tile>
+void stream_tile(const void* from, int64_t pitch) {
+  load_tile<Tile>(from, pitch);
+}
+
+template <int Tile>
 void save_tile(void* to, int64_t pitch) {
   const TileState& state = configured_tiles(Tile);
   for (int row = 0; row < state.config.rows[Tile]; ++row) {
