@@ -19,6 +19,30 @@ bool needs_stacking(const TensorInfo& input, const Tensor& sample) {
   return !sample.shape().empty() && sample.shape()[0] == 1 && !input.range.min.empty() && input.range.min[0] > 1;
 }
 
+/// Whether the sample is a stack of several, and the model's batch is fixed at another size.
+bool needs_splitting(const Profile& profile, const Batch& sample) {
+  for (size_t i = 0; i < sample.size(); ++i) {
+    const Shape &shape = sample[i].shape(), &least = profile[i].range.min;
+    if (shape.empty() || least.empty() || shape[0] <= 1 || shape[0] != sample[0].shape()[0] || shape[0] == least[0] ||
+        least[0] != profile[i].range.max[0])
+      return false;
+  }
+  return !sample.empty();
+}
+
+std::deque<Batch> rows_of(const Batch& sample) {
+  std::deque<Batch> rows(sample[0].shape()[0]);
+  for (const Tensor& tensor : sample) {
+    Shape shape = tensor.shape();
+    shape[0] = 1;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      Tensor& part = rows[row].emplace_back(tensor.type(), shape);
+      std::copy_n(tensor.data<char>() + row * part.bytes(), part.bytes(), part.data<char>());
+    }
+  }
+  return rows;
+}
+
 /// Whether a picture has one colour, with or without a letterbox around it; or anything else, one value.
 bool is_blank(const Tensor& sample) {
   const std::vector<float> values = to_vector<float>(sample);
@@ -92,14 +116,25 @@ Batch Samples::read_one() {
   return sample;
 }
 
+Batch Samples::next_part() {
+  if (rows_.empty()) {
+    Batch sample = read_one();
+    if (!needs_splitting(profile_, sample)) return sample;
+    rows_ = rows_of(sample);
+  }
+  Batch row = std::move(rows_.front());
+  rows_.pop_front();
+  return row;
+}
+
 Batch Samples::next() {
-  std::vector<Batch> parts = {read_one()};
+  std::vector<Batch> parts = {next_part()};
   Batch batch = parts[0];
   for (size_t i = 0; i < batch.size(); ++i) {
     if (!needs_stacking(profile_[i], batch[i])) continue;
     const auto wanted = static_cast<size_t>(profile_[i].range.min[0]);
     while (parts.size() < wanted && !ended_) {
-      if (Batch part = read_one(); !part.empty()) parts.push_back(std::move(part));
+      if (Batch part = next_part(); !part.empty()) parts.push_back(std::move(part));
     }
     std::vector<Tensor> rows;
     for (size_t row = 0; row < wanted; ++row) rows.push_back(parts[row % parts.size()][i]);

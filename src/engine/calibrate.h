@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <vector>
 
 #include "engine/recipe.h"
@@ -17,7 +18,7 @@ Profile with_single_samples(const onnx::Model& model, const Profile& profile);
 /// The inputs of one inference.
 using Batch = std::vector<Tensor>;
 
-/// Reads an InputSource once, and stacks its samples where the model takes no batch of 1.
+/// Reads an InputSource once, and splits or stacks its samples to suit a fixed batch.
 class Samples {
  public:
   Samples(const Profile& profile, const InputSource& source, bool keeps_first_few)
@@ -30,12 +31,14 @@ class Samples {
 
  private:
   Batch read_one();
+  Batch next_part();
 
   const Profile& profile_;
   const InputSource& source_;
   bool keeps_first_few_;
   int64_t count_ = 0;
   bool ended_ = false, saw_content_ = false;
+  std::deque<Batch> rows_;  ///< what is left of a sample that was split
   std::vector<Batch> kept_;
 };
 
