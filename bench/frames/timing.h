@@ -1,9 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
 #include <vector>
 
+#include "base/median.h"
 #include "engine/queue.h"
 #include "kiln/detector.h"
 
@@ -24,8 +24,7 @@ inline Timing time_detector(Detector& detector, const std::vector<Frame>& frames
       work();
       times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
     }
-    std::ranges::sort(times);
-    return times[times.size() / 2];
+    return median(times);
   };
   const double latency = median_of([&] { detector.detect(frames); });
   detector.submit(frames);

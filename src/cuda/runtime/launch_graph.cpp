@@ -1,8 +1,9 @@
 #include "cuda/runtime/launch_graph.h"
-#include "base/median.h"
 
 #include <algorithm>
 #include <cstring>
+
+#include "base/median.h"
 
 namespace kiln::cuda {
 namespace {
